@@ -1,0 +1,34 @@
+package proc
+
+import (
+	"os/exec"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestGroupOfZombiesCountsAsGone(t *testing.T) {
+	child := exec.CommandContext(t.Context(), "sleep", "60")
+	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := child.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = child.Wait() }()
+	group := &tree{groups: []int{child.Process.Pid}}
+	if !group.alive() {
+		t.Error("a running group counts as gone")
+	}
+	group.kill()
+	awaitEnd(t, child.Process.Pid)
+	if group.alive() {
+		t.Error("a zombie counts as running")
+	}
+}
+
+func TestPipesAreEnlarged(t *testing.T) {
+	p, _ := start(t, Spec{Command: "cat"})
+	if size, err := unix.FcntlInt(p.Stdout.Fd(), unix.F_GETPIPE_SZ, 0); size < pipeSize {
+		t.Errorf("the pipe holds %d bytes (%v)", size, err)
+	}
+}
