@@ -1,0 +1,183 @@
+// Package config reads server definitions in every host's dialect, and turns one into something that can be started.
+package config
+
+import (
+	"net/http"
+	"time"
+)
+
+// Transport is how a server is reached.
+type Transport string
+
+// The transports.
+const (
+	Stdio Transport = "stdio"
+	HTTP  Transport = "http"
+	SSE   Transport = "sse"
+)
+
+// Tier is the kind of place that a server comes from.
+type Tier string
+
+// The tiers.
+const (
+	TierBuiltin Tier = "builtin"
+	TierConfig  Tier = "config"
+	TierSkill   Tier = "skill"
+)
+
+// Scope says whose definition it is. Built-ins have none.
+type Scope string
+
+// The scopes, highest first.
+const (
+	ScopeLocal   Scope = "local"
+	ScopeProject Scope = "project"
+	ScopeUser    Scope = "user"
+)
+
+// State says whether a server may run.
+type State string
+
+// A server is in the first of these states that applies.
+const (
+	StateDisabled  State = "disabled"
+	StateSelf      State = "self"
+	StateShadowed  State = "shadowed"
+	StateInvalid   State = "invalid"
+	StateUntrusted State = "untrusted"
+	StateReady     State = "ready"
+)
+
+// Inheritance is how much of kitbag's environment a child gets.
+type Inheritance string
+
+// The zero Inheritance leaves the choice to the place that the server comes from.
+const (
+	InheritAll       Inheritance = "all"
+	InheritNoSecrets Inheritance = "no-secrets"
+	InheritBase      Inheritance = "base"
+)
+
+// Definition is one server as written: normalised across dialects, with no variable expanded.
+//
+// Approvals bind its JSON form, so a new field must be omitted when empty and an old one must keep its name.
+type Definition struct {
+	Transport Transport `json:"transport,omitempty"`
+	// Untyped marks a URL with no stated transport.
+	Untyped bool `json:"untyped,omitempty"`
+
+	Command string            `json:"command,omitempty"`
+	Args    []string          `json:"args,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	EnvFile string            `json:"envFile,omitempty"`
+	Cwd     string            `json:"cwd,omitempty"`
+	Inherit Inheritance       `json:"inherit,omitempty"`
+	// PassEnv names variables that the child inherits whatever Inherit says.
+	PassEnv []string `json:"passEnv,omitempty"`
+
+	URL     string            `json:"url,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
+	// HeaderVariables maps a header to the variable that holds its value, and BearerVariable
+	// names the one that holds a token. They serve dialects that have no variable syntax.
+	HeaderVariables map[string]string `json:"headerVariables,omitempty"`
+	BearerVariable  string            `json:"bearerVariable,omitempty"`
+	HeadersHelper   string            `json:"headersHelper,omitempty"`
+	Auth            Auth              `json:"auth,omitzero"`
+
+	Description  string   `json:"description,omitempty"`
+	IncludeTools []string `json:"includeTools,omitempty"`
+	ExcludeTools []string `json:"excludeTools,omitempty"`
+	// A nil timeout is unset; zero means none.
+	Timeout         *time.Duration `json:"timeout,omitempty"`
+	StartupTimeout  *time.Duration `json:"startupTimeout,omitempty"`
+	IdleTimeout     *time.Duration `json:"idleTimeout,omitempty"`
+	Shared          bool           `json:"shared,omitempty"`
+	PinTools        bool           `json:"pinTools,omitempty"`
+	MaxOutput       int            `json:"maxOutput,omitempty"`
+	ProtocolVersion string         `json:"protocolVersion,omitempty"`
+	Disabled        bool           `json:"disabled,omitempty"`
+}
+
+// Auth is how to log in to a remote server.
+type Auth struct {
+	// Off forbids OAuth.
+	Off bool `json:"off,omitempty"`
+	// Type is "", "oauth" or "apikey".
+	Type              string `json:"type,omitempty"`
+	CredentialID      string `json:"credentialId,omitempty"`
+	ClientID          string `json:"clientId,omitempty"`
+	ClientSecret      string `json:"clientSecret,omitempty"`
+	ClientMetadataURL string `json:"clientMetadataUrl,omitempty"`
+	// Grant is "" or "client_credentials".
+	Grant            string `json:"grant,omitempty"`
+	Issuer           string `json:"issuer,omitempty"`
+	AuthorizationURL string `json:"authorizationUrl,omitempty"`
+	TokenURL         string `json:"tokenUrl,omitempty"`
+	RedirectURI      string `json:"redirectUri,omitempty"`
+	CallbackPath     string `json:"callbackPath,omitempty"`
+	// Header carries an API key.
+	Header       string   `json:"header,omitempty"`
+	CallbackPort int      `json:"callbackPort,omitempty"`
+	Scopes       []string `json:"scopes,omitempty"`
+	// Resource overrides the resource parameter: nil is the default, and "" omits it.
+	Resource *string `json:"resource,omitempty"`
+}
+
+// Server is a definition, where it was found, and what may be done with it.
+type Server struct {
+	// ID is shared only by entries of one name, of which at most one is ready.
+	ID, Name string
+	Tier     Tier
+	Scope    Scope
+	Source   string
+	Line     int
+	Skill    string
+	// Host is the id of the host whose dialect the entry is written in.
+	Host string
+	Definition
+	Origin Origin
+
+	State State
+	// Problem gives the cause and the fix, masked, where the state is not ready.
+	Problem string
+	// Warnings name values that will be left out or left as written.
+	Warnings []string
+	// Trusted is false until an entry that needs approval has it, whatever its state.
+	// Nothing of such an entry but its name may reach the agent, Problem and Warnings included.
+	Trusted bool
+	// Native marks a server that the host being served starts itself.
+	Native bool
+	// Fingerprint digests all that decides what runs, expanded values included.
+	Fingerprint string
+}
+
+// Origin is what a definition takes from the place where it was found.
+type Origin struct {
+	// Folder is where the server runs and what its relative paths start from.
+	// It is empty for a user's server, which follows the session.
+	Folder   string
+	SkillDir string
+	// Repository marks an entry in a project's files, to which the allowlist applies.
+	Repository bool
+	// Adopted marks an entry that kitbag took over from its host.
+	Adopted bool
+	Forms   Forms
+	// Entry is the entry as its file has it, in JSON.
+	Entry []byte
+}
+
+// Launch is a definition with every value filled in.
+type Launch struct {
+	Transport Transport
+	Command   string
+	Args, Env []string
+	Dir, URL  string
+	Headers   http.Header
+	Auth      Auth
+	// Secrets must be masked in all that is said about this server.
+	Secrets  []string
+	Warnings []string
+	// Withheld names the variables that the child does not inherit because they look secret.
+	Withheld []string
+}

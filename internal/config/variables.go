@@ -1,0 +1,4 @@
+package config
+
+// Forms is a set of ways to write a variable.
+type Forms uint
