@@ -27,6 +27,7 @@
 # functions; pass anything else as NAME=value. Calls share their files, but each has its own loopback,
 # so start a server and its clients within one call.
 #
+# `npm_install PACKAGE...` also runs those packages' install scripts, isolated. No others are run.
 # Downloads are kept in KITBAG_INTEROP_CACHE (default: kitbag-interop in the user's cache folder).
 
 set -euo pipefail
@@ -88,18 +89,19 @@ need_node() {
 }
 
 install_packages() {
-  mkdir -p "$1"
-  cp "$here/package.json" "$1"
-  npm install --prefix "$1" --ignore-scripts --no-audit --no-fund --loglevel=error >&2
-  # The packages' own install scripts get neither the user's home nor the network.
-  isolated npm rebuild --prefix "$1" --loglevel=error >&2
+  local dir=$1
+  shift
+  mkdir -p "$dir"
+  cp "$here/package.json" "$dir"
+  npm install --prefix "$dir" --ignore-scripts --no-audit --no-fund --loglevel=error >&2
+  [ $# = 0 ] || isolated npm rebuild --prefix "$dir" --loglevel=error "$@" >&2
 }
 
 npm_install() {
   need_node
   local dir
   dir=$cache/$(basename "$here")-$(sha256sum <"$here/package.json" | cut -c1-12)
-  fill_once "$dir" install_packages "$dir"
+  fill_once "$dir" install_packages "$dir" "$@"
   modules=$dir/node_modules
   scripts=$work/scripts
   cp -R "$here" "$scripts"
