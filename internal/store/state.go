@@ -1,0 +1,60 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+type stateFile[T any] struct {
+	Version int `json:"version"`
+	Data    T   `json:"data"`
+}
+
+// Load reads a state file. A missing file is the zero value; a damaged one, or
+// one of a later version, is an error that quotes none of its contents.
+func Load[T any](path string, version int) (T, error) {
+	var value T
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return value, nil
+	}
+	if err != nil {
+		return value, err
+	}
+	var file stateFile[json.RawMessage]
+	err = json.Unmarshal(data, &file)
+	if err == nil && file.Version > version {
+		return value, fmt.Errorf("%s was written by a newer kitbag (format %d; this one reads %d): upgrade kitbag", path, file.Version, version)
+	}
+	if err != nil || file.Version < 1 || json.Unmarshal(file.Data, &value) != nil {
+		var none T
+		return none, fmt.Errorf("%s is damaged: restore it, or move it aside to start afresh", path)
+	}
+	return value, nil
+}
+
+// Update locks a state file, reads it again, applies change and writes it back.
+// Nothing is written when the file cannot be read or change fails.
+func Update[T any](ctx context.Context, path string, version int, change func(*T) error) error {
+	unlock, err := Lock(ctx, path+".lock")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	value, err := Load[T](path, version)
+	if err != nil {
+		return err
+	}
+	if err := change(&value); err != nil {
+		return err
+	}
+	data, err := json.MarshalIndent(stateFile[T]{Version: version, Data: value}, "", "  ")
+	if err != nil {
+		return err
+	}
+	return WritePrivate(path, append(data, '\n'))
+}
