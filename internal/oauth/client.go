@@ -1,0 +1,123 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/oauthex"
+
+	"github.com/kitbag/kitbag/internal/store"
+)
+
+const (
+	authNone  = "none"
+	authBasic = "client_secret_basic"
+	authPost  = "client_secret_post"
+)
+
+// A client is kitbag's identity at one issuer.
+type client struct {
+	ID     string `json:"id"`
+	Secret string `json:"secret,omitempty"`
+	Method string `json:"method,omitempty"` // how Secret is sent; empty when the issuer has not said
+}
+
+// configuredClient returns the identity that the definition gives, if it gives one that a accepts.
+func configuredClient(t Target, a *authority) (client, bool) {
+	switch {
+	case t.Auth.ClientID != "":
+		return client{t.Auth.ClientID, t.Auth.ClientSecret, firstSupported(a, authBasic, authPost)}, true
+	case t.Auth.ClientMetadataURL != "" && a.ClientIDMetadataDocumentSupported:
+		return client{ID: t.Auth.ClientMetadataURL}, true
+	}
+	return client{}, false
+}
+
+func firstSupported(a *authority, methods ...string) string {
+	for _, method := range methods {
+		if slices.Contains(a.TokenEndpointAuthMethodsSupported, method) {
+			return method
+		}
+	}
+	return ""
+}
+
+// A registration is a dynamically registered client that has completed a login.
+// The zero value is none.
+type registration struct {
+	Issuer      string      `json:"issuer,omitempty"`
+	RedirectURI string      `json:"redirectUri,omitempty"`
+	Scopes      []string    `json:"scopes,omitempty"` // empty when the issuer set no limit
+	Expiry      time.Time   `json:"expiry,omitzero"`
+	Client      box[client] `json:"client,omitzero"`
+}
+
+func (r registration) fits(redirectURI string, scopes []string) bool {
+	return r.RedirectURI == redirectURI &&
+		(r.Expiry.IsZero() || time.Now().Before(r.Expiry)) &&
+		(len(r.Scopes) == 0 || len(missing(scopes, r.Scopes)) == 0)
+}
+
+func register(ctx context.Context, a *authority, redirectURI string, scopes []string) (registration, error) {
+	if a.RegistrationEndpoint == "" {
+		return registration{}, fmt.Errorf("%q does not register clients by itself; register one there with the redirect URI %s, "+
+			"and set oauth.clientId", a.Issuer, redirectURI)
+	}
+	wish := &oauthex.ClientRegistrationMetadata{
+		ClientName:              "kitbag",
+		ApplicationType:         "native",
+		RedirectURIs:            []string{redirectURI},
+		GrantTypes:              []string{"authorization_code", "refresh_token"},
+		ResponseTypes:           []string{"code"},
+		TokenEndpointAuthMethod: cmp.Or(firstSupported(a, authNone, authBasic, authPost), authNone),
+		Scope:                   strings.Join(scopes, " "),
+	}
+	if len(a.GrantTypesSupported) > 0 && !slices.Contains(a.GrantTypesSupported, "refresh_token") {
+		wish.GrantTypes = wish.GrantTypes[:1]
+	}
+	got, err := oauthex.RegisterClient(ctx, a.RegistrationEndpoint, wish, a.guard.client())
+	if _, refused := errors.AsType[*oauthex.ClientRegistrationError](err); refused && wish.Scope != "" {
+		// Some issuers grant only the scopes registered; others refuse to register a resource's scopes.
+		wish.Scope = ""
+		got, err = oauthex.RegisterClient(ctx, a.RegistrationEndpoint, wish, a.guard.client())
+	}
+	if err != nil {
+		return registration{}, fmt.Errorf("registering with %q: %w; if it admits only known clients, set oauth.clientId", a.Issuer, err)
+	}
+	return registration{
+		Issuer:      a.Issuer,
+		RedirectURI: redirectURI,
+		Scopes:      strings.Fields(got.Scope),
+		Expiry:      got.ClientSecretExpiresAt,
+		Client:      box[client]{Plain: &client{got.ClientID, got.ClientSecret, cmp.Or(got.TokenEndpointAuthMethod, firstSupported(a, authBasic, authPost))}},
+	}, nil
+}
+
+func (m *Manager) registrationPath(issuer string) string {
+	return filepath.Join(m.loginDir, "clients", digest(strings.TrimSuffix(issuer, "/"))+".json")
+}
+
+// remember replaces the registration at an issuer. Logins made with the old one carry their own copy.
+func (m *Manager) remember(ctx context.Context, issuer string, r registration) error {
+	if c := r.Client.Plain; c != nil && c.Secret != "" {
+		r.Client = box[client]{Key: m.vault.newKey()}
+		if err := r.Client.put(m.vault, *c); err != nil {
+			return err
+		}
+	}
+	var oldKey string
+	err := store.Update(ctx, m.registrationPath(issuer), formatVersion, func(stored *registration) error {
+		oldKey, *stored = stored.Client.Key, r
+		return nil
+	})
+	if err == nil {
+		m.vault.dropKey(oldKey)
+	}
+	return err
+}

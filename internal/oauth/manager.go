@@ -1,0 +1,130 @@
+// Package oauth logs in to remote MCP servers and keeps those logins alive.
+//
+// All that is known about one server lies in one file, which every process of the user reads
+// before each request and changes only under its lock. So a login made anywhere holds everywhere
+// at once, and a rotating refresh token is spent exactly once.
+package oauth
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/store"
+)
+
+// A Manager holds one user's logins. It is safe for concurrent use.
+type Manager struct {
+	loginDir string
+	cacheDir string
+	vault    *vault
+
+	mu         sync.Mutex // guards the fields below
+	renewals   map[string]chan struct{}
+	authorizes map[string]*authorization
+}
+
+// NewManager does no I/O. KITBAG_CREDENTIALS=file in env keeps it away from the keychain.
+func NewManager(dirs store.Dirs, env config.Env) *Manager {
+	var chain keychain = systemKeychain{}
+	if env.Get("KITBAG_CREDENTIALS") == "file" {
+		chain = nil
+	}
+	return &Manager{
+		loginDir:   filepath.Join(dirs.State, "logins"),
+		cacheDir:   filepath.Join(dirs.Cache, "issuers"),
+		vault:      &vault{chain: chain, deadline: keychainDeadline},
+		renewals:   map[string]chan struct{}{},
+		authorizes: map[string]*authorization{},
+	}
+}
+
+// A Target is a remote server, with its variables expanded.
+type Target struct {
+	Name string // what `kitbag login` takes
+	URL  string
+	Auth config.Auth
+}
+
+// Kind is how a login was obtained.
+type Kind string
+
+const (
+	KindOAuth             Kind = "oauth"
+	KindClientCredentials Kind = "client_credentials"
+	KindAPIKey            Kind = "apikey"
+)
+
+// Kind is the kind of login that the server's definition asks for.
+func (t Target) Kind() Kind {
+	switch {
+	case t.Auth.Type == "apikey":
+		return KindAPIKey
+	case t.Auth.Grant == "client_credentials":
+		return KindClientCredentials
+	}
+	return KindOAuth
+}
+
+// Account identifies the login that requests to t would carry, or is "" when there is none.
+// It changes at each login and logout, never at a refresh, and costs one small file read.
+func (m *Manager) Account(t Target) string {
+	if t.Auth.Off {
+		return ""
+	}
+	if t.Kind() == KindClientCredentials {
+		// Its first token is fetched by the first request, which must not look like a new account.
+		return digest(t.Auth.ClientID + "\x00" + t.Auth.CredentialID)
+	}
+	// A file that cannot be read is reported by the request that needs it.
+	if rec, err := m.load(t); err == nil {
+		if cred := rec.credentialFor(t); cred != nil {
+			return cred.ID
+		}
+	}
+	return ""
+}
+
+// A Prompter brings the user to an authorization URL. It need not wait for them to finish there.
+type Prompter func(ctx context.Context, server, authorizationURL string) error
+
+// LoginRequiredError reports a request that the server did not process, and that only a person can let through.
+type LoginRequiredError struct {
+	Target Target
+	Reason string // completes "<server> needs a login: "; empty when nobody has logged in
+
+	account string // Manager.Account at the time of the refusal
+}
+
+func (e *LoginRequiredError) Error() string {
+	if e.Reason == "" {
+		return e.Target.Name + " needs a login"
+	}
+	return e.Target.Name + " needs a login: " + e.Reason
+}
+
+// Command is the shell command that mends it.
+func (e *LoginRequiredError) Command() string {
+	name := e.Target.Name
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:"
+	if strings.Trim(name, plain) != "" {
+		name = "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+	}
+	return "kitbag login " + name
+}
+
+// CredentialError reports a request that the server did not process, because its credential
+// could not be read or renewed. The stored login is intact.
+type CredentialError struct {
+	Server string
+	Err    error
+}
+
+func (e *CredentialError) Error() string {
+	return fmt.Sprintf("cannot get a token for %s: %v", e.Server, e.Err)
+}
+
+func (e *CredentialError) Unwrap() error { return e.Err }

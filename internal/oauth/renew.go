@@ -1,0 +1,209 @@
+package oauth
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// earlyRetry spaces out attempts to renew a token that still works.
+const earlyRetry = 30 * time.Second
+
+// A bearer is a credential with its token at hand. The zero value is nobody.
+type bearer struct {
+	*credential
+	token string
+}
+
+func (b bearer) loginRequired(t Target, reason string) *LoginRequiredError {
+	err := &LoginRequiredError{Target: t, Reason: reason}
+	if b.credential != nil {
+		err.account = b.ID
+	}
+	return err
+}
+
+func (c *credential) expired() bool { return !c.Expiry.IsZero() && time.Now().After(c.Expiry) }
+
+func (c *credential) due() bool {
+	if c.RenewAt.IsZero() || time.Now().Before(c.RenewAt) {
+		return false
+	}
+	return c.expired() || c.Failure == nil || time.Since(c.Failure.At) > earlyRetry
+}
+
+// stored returns t's login as it is on disk.
+func (m *Manager) stored(t Target) (bearer, error) {
+	rec, err := m.load(t)
+	if err != nil {
+		return bearer{}, err
+	}
+	return m.unseal(t, rec.credentialFor(t))
+}
+
+func (m *Manager) unseal(t Target, cred *credential) (bearer, error) {
+	if cred == nil {
+		return bearer{}, nil
+	}
+	s, err := cred.Secret.open(m.vault)
+	if err != nil {
+		return bearer{}, bearer{credential: cred}.loginRequired(t, "one is stored, but "+err.Error())
+	}
+	return bearer{cred, s.Token}, nil
+}
+
+// current returns the login to send now, renewed first when it is about to expire.
+func (m *Manager) current(ctx context.Context, t Target) (bearer, error) {
+	held, err := m.stored(t)
+	if err != nil || held.credential == nil || !held.due() {
+		return held, err
+	}
+	renewed, _, err := m.renew(ctx, t, held, challenge{})
+	if err != nil && !held.expired() {
+		return held, nil
+	}
+	return renewed, err
+}
+
+// renew replaces the token of stale, once however many goroutines and processes ask: whoever
+// gets the lock second finds another token stored and takes that. It reports whether the token
+// request was its own.
+func (m *Manager) renew(ctx context.Context, t Target, stale bearer, c challenge) (fresh bearer, requested bool, err error) {
+	began := time.Now()
+	release, err := m.queue(ctx, m.recordPath(t.URL))
+	if err != nil {
+		return bearer{}, false, err
+	}
+	defer release()
+
+	var failed *failure
+	err = m.update(ctx, t, func(rec *record) error {
+		cred := rec.credentialFor(t)
+		if fresh, err = m.unseal(t, cred); err != nil {
+			return err
+		}
+		switch {
+		case cred == nil && t.Kind() != KindClientCredentials:
+			return fresh.loginRequired(t, "")
+		case cred == nil:
+		case fresh.token != stale.token, stale.credential != nil && !cred.Expiry.Equal(stale.Expiry):
+			return errUnchanged
+		case cred.Failure != nil && cred.Failure.At.After(began) && time.Now().After(cred.Failure.At):
+			// Those who queued behind a failure share it, rather than each wait for their own.
+			failed = cred.Failure
+			return errUnchanged
+		case !cred.Renewable:
+			return fresh.loginRequired(t, "the server no longer accepts the stored one")
+		}
+
+		// From here on the old refresh token may be spent, so the caller's cancellation must not stop us.
+		ctx := context.WithoutCancel(ctx)
+		requested = true
+		var err error
+		if t.Kind() == KindClientCredentials {
+			fresh, err = m.grantToClient(ctx, t, rec, c)
+		} else {
+			fresh, err = m.refresh(ctx, t, cred)
+		}
+		if err != nil {
+			_, rejected := errors.AsType[*rejection](err)
+			failed = &failure{At: time.Now(), Message: explain(err), Rejected: rejected}
+			if cred != nil {
+				cred.Failure = failed
+			}
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return bearer{}, requested, err
+	case failed == nil:
+		return fresh, requested, nil
+	case failed.Rejected:
+		return bearer{}, requested, stale.loginRequired(t, failed.Message)
+	}
+	return bearer{}, requested, errors.New(failed.Message)
+}
+
+// queue admits one goroutine at a time, so that the others do not each poll the file lock.
+func (m *Manager) queue(ctx context.Context, key string) (release func(), err error) {
+	m.mu.Lock()
+	turn := m.renewals[key]
+	if turn == nil {
+		turn = make(chan struct{}, 1)
+		m.renewals[key] = turn
+	}
+	m.mu.Unlock()
+	select {
+	case turn <- struct{}{}:
+		return func() { <-turn }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (m *Manager) refresh(ctx context.Context, t Target, cred *credential) (bearer, error) {
+	s, err := cred.Secret.open(m.vault)
+	if err != nil {
+		return bearer{}, err
+	}
+	if t.Auth.ClientID == s.Grant.Client.ID && t.Auth.ClientSecret != "" {
+		s.Grant.Client.Secret = t.Auth.ClientSecret // it may have been rotated since the login
+	}
+	token, err := s.Grant.request(ctx, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {s.RefreshToken}})
+	if err != nil {
+		return bearer{}, err
+	}
+	return bearer{cred, token.AccessToken}, cred.accept(m.vault, s.Grant, token)
+}
+
+// grantToClient gets a token by the client's own credentials, and puts it in rec.
+func (m *Manager) grantToClient(ctx context.Context, t Target, rec *record, c challenge) (bearer, error) {
+	if t.Auth.ClientID == "" || t.Auth.ClientSecret == "" {
+		return bearer{}, errors.New("the client_credentials grant needs oauth.clientId and oauth.clientSecret")
+	}
+	if c.empty() {
+		c = rec.Challenge
+	}
+	rec.Challenge = challenge{MetadataURL: c.MetadataURL}
+	a, err := m.discover(ctx, t, c)
+	if err != nil {
+		return bearer{}, err
+	}
+	old := rec.credentialFor(t)
+	if err := checkSecretStaysHome(t, old, a); err != nil {
+		return bearer{}, err
+	}
+	cred := &credential{ID: rand.Text(), Kind: KindClientCredentials, Issuer: a.Issuer, Requested: a.scopes}
+	if old != nil {
+		cred.Requested = union(old.Requested, a.scopes)
+	}
+	if c.needsScope {
+		cred.Requested = union(cred.Requested, c.Scopes)
+	}
+	params := url.Values{}
+	if len(cred.Requested) > 0 {
+		params.Set("scope", strings.Join(cred.Requested, " "))
+	}
+	identity, _ := configuredClient(t, a)
+	g := a.grant(identity)
+	token, err := g.request(ctx, params)
+	if err != nil {
+		m.forgetIssuer(a.Issuer)
+		return bearer{}, err
+	}
+	cred.Granted = cred.Requested
+	if old != nil {
+		cred.Secret.Key = old.Secret.Key
+	} else {
+		cred.Secret.Key = m.vault.newKey()
+	}
+	if err := cred.accept(m.vault, g, token); err != nil {
+		return bearer{}, err
+	}
+	rec.put(rec.accountOf(t), cred)
+	return bearer{cred, token.AccessToken}, nil
+}
