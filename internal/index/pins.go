@@ -1,0 +1,145 @@
+package index
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kitbag/kitbag/internal/store"
+)
+
+const pinsVersion = 1
+
+// Pins remembers what each server's tools said when they were first seen or last accepted.
+type Pins struct {
+	dir string
+}
+
+// Change is how one tool differs from its pin.
+type Change struct {
+	Tool string `json:"tool"`
+	// Diff has a line starting with - for each old value, and + for each new one.
+	Diff string `json:"diff"`
+}
+
+// pinned maps a tool's name to its pinOf.
+type pinned map[string]string
+
+// OpenPins does no I/O.
+func OpenPins(dirs store.Dirs) *Pins {
+	return &Pins{dir: filepath.Join(dirs.State, "pins")}
+}
+
+func (p *Pins) path(key string) string {
+	sum := sha256.Sum256([]byte(key))
+	return filepath.Join(p.dir, fmt.Sprintf("%x.json", sum[:16]))
+}
+
+// Check compares tools with the pins under key. The first tools seen there
+// become the pins. A tool that appears later is a change, or a server could
+// pass off a changed tool under a new name.
+func (p *Pins) Check(ctx context.Context, key string, tools []Tool) ([]Change, error) {
+	pins, err := store.Load[pinned](p.path(key), pinsVersion)
+	if err == nil && len(pins) == 0 && len(tools) > 0 {
+		err = store.Update(ctx, p.path(key), pinsVersion, func(stored *pinned) error {
+			if len(*stored) == 0 { // else another process was first
+				stored.add(tools)
+			}
+			pins = *stored
+			return nil
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	var changes []Change
+	for _, tool := range tools {
+		if pin, current := pins[tool.Name], pinOf(tool); pin != current {
+			lines := differences(nil, "", lenientNode([]byte(pin)), lenientNode([]byte(current)))
+			if pin == "" {
+				lines = slices.Insert(lines, 0, "+ (a new tool)")
+			}
+			changes = append(changes, Change{Tool: tool.Name, Diff: strings.Join(lines, "\n")})
+		}
+	}
+	return changes, nil
+}
+
+// Accept pins tools as they are now. Pins of tools that are absent stay, so that
+// a tool cannot shed its pin by leaving for a while.
+func (p *Pins) Accept(ctx context.Context, key string, tools []Tool) error {
+	return store.Update(ctx, p.path(key), pinsVersion, func(stored *pinned) error {
+		stored.add(tools)
+		return nil
+	})
+}
+
+func (p *pinned) add(tools []Tool) {
+	if *p == nil {
+		*p = pinned{}
+	}
+	for _, tool := range tools {
+		(*p)[tool.Name] = pinOf(tool)
+	}
+}
+
+// pinOf returns what a model or a policy reads of a tool, as JSON in which
+// spacing, escapes and the order of members make no difference.
+func pinOf(tool Tool) string {
+	definition, pin := lenientNode(tool.Raw), newObject()
+	for _, name := range []string{"annotations", "description", "inputSchema", "outputSchema", "title"} {
+		if value := definition.get(name); value != nil {
+			sortMembers(value)
+			pin.set(name, value)
+		}
+	}
+	return string(pin.raw())
+}
+
+func sortMembers(value *node) {
+	slices.Sort(value.names)
+	// Some servers build this list from a set, in a new order at every start.
+	slices.SortStableFunc(value.get("required").list(), func(a, b *node) int { return strings.Compare(a.text(), b.text()) })
+	for _, member := range value.members {
+		sortMembers(member)
+	}
+	for _, element := range value.elements {
+		sortMembers(element)
+	}
+}
+
+// differences appends a line for each value that only one side has. Values are
+// given whole, since what matters may be at the end of a long description.
+func differences(lines []string, path string, before, after *node) []string {
+	if path == "" || before.is('{') && after.is('{') {
+		var names []string
+		for _, side := range []*node{before, after} {
+			for name := range side.all() {
+				names = append(names, name)
+			}
+		}
+		slices.Sort(names)
+		for _, name := range slices.Compact(names) {
+			label := name
+			if !portableName(name) {
+				label = strconv.Quote(name)
+			}
+			lines = differences(lines, path+"."+label, before.get(name), after.get(name))
+		}
+		return lines
+	}
+	if before != nil && after != nil && slices.Equal(before.raw(), after.raw()) {
+		return lines
+	}
+	if before != nil {
+		lines = append(lines, fmt.Sprintf("- %s: %s", path[1:], before.raw()))
+	}
+	if after != nil {
+		lines = append(lines, fmt.Sprintf("+ %s: %s", path[1:], after.raw()))
+	}
+	return lines
+}

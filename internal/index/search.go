@@ -1,0 +1,126 @@
+package index
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+)
+
+// Document is what a tool, a server or a skill is found by.
+type Document struct {
+	Name, Description, Parameters, Server string
+}
+
+const fieldCount = 4
+
+func (d Document) fields() [fieldCount]string {
+	return [...]string{d.Name, d.Description, d.Parameters, d.Server}
+}
+
+// fieldWeights follows the order of Document.fields.
+var fieldWeights = [fieldCount]float64{3, 1, 0.4, 1.5}
+
+// The customary BM25 constants, k1 and b.
+const (
+	saturation    = 1.2
+	lengthPenalty = 0.75
+)
+
+const stopWordWeight = 0.1
+
+// Search ranks a fixed set of documents with BM25F. It is safe for concurrent use.
+type Search struct {
+	documents int
+	postings  map[string][]posting
+}
+
+// A posting holds all that one term adds to one document's score, so a query only sums.
+type posting struct {
+	document int32
+	score    float32
+}
+
+// NewSearch indexes documents.
+func NewSearch(documents []Document) *Search {
+	analysed, averages := analyse(documents)
+	search := &Search{documents: len(documents), postings: map[string][]posting{}}
+	frequencies := map[string]float64{}
+	for id, fields := range analysed {
+		clear(frequencies)
+		for field, terms := range fields {
+			weight := fieldWeights[field] / (1 - lengthPenalty + lengthPenalty*float64(len(terms))/averages[field])
+			for _, term := range terms {
+				frequencies[term] += weight
+			}
+		}
+		for term, frequency := range frequencies {
+			search.postings[term] = append(search.postings[term], posting{int32(id), float32(frequency / (saturation + frequency))})
+		}
+	}
+	for _, postings := range search.postings {
+		found := float64(len(postings))
+		rarity := float32(math.Log(1 + (float64(len(documents))-found+0.5)/(found+0.5)))
+		for i := range postings {
+			postings[i].score *= rarity
+		}
+	}
+	return search
+}
+
+// analyse returns the terms of every field, and each field's average length.
+func analyse(documents []Document) (analysed [][fieldCount][]string, averages [fieldCount]float64) {
+	analysed = make([][fieldCount][]string, len(documents))
+	known := map[string][]string{} // stemming is slow, and words repeat
+	for id, document := range documents {
+		for field, text := range document.fields() {
+			for word := range words(text) {
+				terms, ok := known[word]
+				if !ok {
+					terms = termsOf(word)
+					known[word] = terms
+				}
+				analysed[id][field] = append(analysed[id][field], terms...)
+			}
+			averages[field] += float64(len(analysed[id][field])) / float64(len(documents))
+		}
+	}
+	return analysed, averages
+}
+
+// Rank returns the positions of the documents that share a term with query,
+// best first. Equal scores keep the documents' order.
+func (s *Search) Rank(query string) []int {
+	scores := make([]float32, s.documents)
+	weights := queryTerms(query)
+	for _, term := range slices.Sorted(maps.Keys(weights)) { // sums of floats depend on their order
+		weight := weights[term]
+		for _, posting := range s.postings[term] {
+			scores[posting.document] += weight * posting.score
+		}
+	}
+	var ranked []int
+	for id, score := range scores {
+		if score > 0 {
+			ranked = append(ranked, id)
+		}
+	}
+	slices.SortFunc(ranked, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
+	return ranked
+}
+
+// queryTerms weighs each term of a query. Descriptions are terse, so "my" or
+// "what" would pass for rare and telling; yet "off" must tell turn_off from turn_on.
+func queryTerms(query string) map[string]float32 {
+	weights := map[string]float32{}
+	for word := range words(query) {
+		weight := float32(1)
+		if isStopWord(word) {
+			weight = stopWordWeight
+		}
+		for _, term := range termsOf(word) {
+			weights[term] = max(weights[term], weight)
+		}
+	}
+	return weights
+}

@@ -1,0 +1,95 @@
+package index
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A signature is for choosing a tool, so it stays short whatever the schema.
+const (
+	maxParameters = 16
+	maxChoices    = 6
+	maxTypeDepth  = 3
+	maxWordLength = 64
+)
+
+// Signature returns a one-line sketch of a tool's input, required parameters
+// first: search(query: string, sort?: "new"|"top", tags?: string[]).
+func Signature(t Tool) string {
+	refs := &references{root: lenientNode(t.InputSchema)}
+	schema := refs.follow(refs.root)
+	required := requiredBy(schema)
+	var parameters, optional []string
+	for name, property := range schema.get("properties").all() {
+		if label, sketch := Summary(name, maxWordLength), sketchType(refs, property, maxTypeDepth); required[name] {
+			parameters = append(parameters, label+": "+sketch)
+		} else {
+			optional = append(optional, label+"?: "+sketch)
+		}
+	}
+	parameters = append(parameters, optional...)
+	if extra := len(parameters) - maxParameters; extra > 0 {
+		parameters = append(parameters[:maxParameters], fmt.Sprintf("…%d more", extra))
+	}
+	return t.Name + "(" + strings.Join(parameters, ", ") + ")"
+}
+
+func sketchType(refs *references, schema *node, depth int) string {
+	choices := choicesOf(refs, refs.follow(schema), depth)
+	if len(choices) > 1 {
+		// Generators write every optional parameter as "or null".
+		choices = slices.DeleteFunc(choices, func(choice string) bool { return choice == "null" })
+	}
+	if len(choices) > maxChoices {
+		choices = append(choices[:maxChoices], "…")
+	}
+	if len(choices) == 0 {
+		return "any"
+	}
+	return strings.Join(choices, "|")
+}
+
+func choicesOf(refs *references, schema *node, depth int) (choices []string) {
+	if depth == 0 {
+		return nil
+	}
+	add := func(choice string) {
+		if len(choices) <= maxChoices+1 && !slices.Contains(choices, choice) {
+			choices = append(choices, choice)
+		}
+	}
+	values := schema.get("enum").list()
+	if constant := schema.get("const"); constant != nil {
+		values = []*node{constant}
+	}
+	for _, value := range firstFew(values) {
+		add(Summary(string(value.raw()), maxWordLength))
+	}
+	if len(choices) > 0 {
+		return choices
+	}
+	for _, name := range typesOf(schema) {
+		if name != "array" {
+			add(Summary(name, maxWordLength))
+		} else if element := sketchType(refs, schema.get("items"), depth-1); strings.Contains(element, "|") {
+			add("(" + element + ")[]")
+		} else {
+			add(element + "[]")
+		}
+	}
+	if len(choices) > 0 {
+		return choices
+	}
+	for _, keyword := range combinators {
+		for _, branch := range firstFew(schema.get(keyword).list()) {
+			for _, choice := range choicesOf(refs, refs.follow(branch), depth-1) {
+				add(choice)
+			}
+		}
+	}
+	return choices
+}
+
+// firstFew keeps enough to show that there are more than maxChoices, should one be null.
+func firstFew(nodes []*node) []*node { return nodes[:min(len(nodes), maxChoices+2)] }

@@ -1,0 +1,70 @@
+// Package index holds what kitbag knows of tools without running their
+// servers: cached listings, signatures, repairs, pins and search.
+package index
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// Tool is one entry of a server's tools/list.
+type Tool struct {
+	Name, Title, Description string
+	// Raw is the whole definition, as the server sent it.
+	InputSchema, Raw wire.Raw
+	// ReadOnly is the server's own claim, its readOnlyHint.
+	ReadOnly bool
+}
+
+// ParseTool reads a definition. Only the name must be sound; Repair judges the rest.
+func ParseTool(raw wire.Raw) (Tool, error) {
+	members, err := wire.ParseObject(raw)
+	if err != nil {
+		return Tool{}, fmt.Errorf("a tool's definition cannot be read: %w", err)
+	}
+	if members.Text("name") == "" {
+		return Tool{}, errors.New("a tool has no name")
+	}
+	annotations := members.Object("annotations")
+	return Tool{
+		Name:        members.Text("name"),
+		Title:       cmp.Or(members.Text("title"), annotations.Text("title")),
+		Description: members.Text("description"),
+		InputSchema: members.Get("inputSchema"),
+		Raw:         raw,
+		ReadOnly:    annotations.True("readOnlyHint"),
+	}, nil
+}
+
+// Document returns the text that the tool is found by. server is whatever names its server.
+func (t Tool) Document(server string) Document {
+	var parameters []string
+	walk(lenientNode(t.InputSchema), func(schema *node) {
+		parameters = append(parameters, schema.get("description").text())
+		for name := range schema.get("properties").all() {
+			parameters = append(parameters, name)
+		}
+		for _, value := range schema.get("enum").list() {
+			parameters = append(parameters, value.text())
+		}
+	})
+	return Document{Name: t.Name, Description: t.Title + " " + t.Description, Parameters: strings.Join(parameters, " "), Server: server}
+}
+
+// Summary returns the start of a description, on one line of at most limit characters.
+func Summary(description string, limit int) string {
+	var summary []rune
+	for word := range strings.FieldsSeq(description) {
+		if len(summary) > 0 {
+			summary = append(summary, ' ')
+		}
+		if summary = append(summary, []rune(word)...); len(summary) > limit {
+			return string(summary[:limit-1]) + "…"
+		}
+	}
+	return string(summary)
+}
