@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/redact"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// The exit codes are a compatibility promise.
+const (
+	exitDone        = 0
+	exitToolError   = 1
+	exitUsage       = 2 // wrong usage, arguments or config
+	exitUnreachable = 3 // also timed out, or outcome unknown
+	exitNeedsAccess = 4 // approval, login or permission
+)
+
+// commandError is a failure as the user sees it: what happened and what to do.
+type commandError struct {
+	Code      catalog.Code `json:"code"`
+	Message   string       `json:"message"`
+	Retryable bool         `json:"retryable"`
+	Hint      string       `json:"hint,omitempty"`
+	// RPC is the server's own JSON-RPC error, unchanged.
+	RPC wire.Raw `json:"rpc,omitempty"`
+}
+
+func (e *commandError) Error() string { return e.Message }
+
+// fail makes an error whose code decides the exit code.
+func fail(code catalog.Code, format string, args ...any) *commandError {
+	return &commandError{Code: code, Message: fmt.Sprintf(format, args...), Retryable: code.Retryable()}
+}
+
+// usageError is wrong usage, arguments or config.
+func usageError(format string, args ...any) *commandError {
+	return fail(catalog.CodeInvalidArgument, format, args...)
+}
+
+func (e *commandError) withHint(format string, args ...any) *commandError {
+	e.Hint = fmt.Sprintf(format, args...)
+	return e
+}
+
+func (e *commandError) exitCode() int {
+	switch e.Code {
+	case catalog.CodeProviderError:
+		return exitToolError
+	case catalog.CodeUnavailable, catalog.CodeTimeout, catalog.CodeOutcomeUnknown, catalog.CodeRateLimited:
+		return exitUnreachable
+	case catalog.CodeUnauthenticated, catalog.CodePermissionDenied:
+		return exitNeedsAccess
+	default:
+		return exitUsage
+	}
+}
+
+// quietExitError ends a command that has already said what is wrong.
+type quietExitError int
+
+func (e quietExitError) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
+
+// report prints the error that ended a command and returns the exit code.
+func (a *app) report(ctx context.Context, err error) int {
+	if quiet, ok := errors.AsType[quietExitError](err); ok {
+		return int(quiet)
+	}
+	problem := explain(err)
+	code := problem.exitCode()
+	if stopped, ok := errors.AsType[*signalError](context.Cause(ctx)); ok {
+		problem, code = fail(catalog.CodeOutcomeUnknown, "%v", stopped), stopped.exitCode()
+	}
+	problem.Message, problem.Hint = redact.Text(problem.Message), redact.Text(problem.Hint)
+	if a.wantsJSON() && a.out.err == nil && a.printJSON(map[string]*commandError{"error": problem}) == nil {
+		return code
+	}
+	a.errOut.paragraph(red("error: "), problem.Message)
+	if problem.Hint != "" {
+		a.errOut.paragraph(dim("hint: "), problem.Hint)
+	}
+	return code
+}
+
+// wantsJSON also holds when parsing failed before it reached --json.
+func (a *app) wantsJSON() bool {
+	flags := a.args
+	if end := slices.Index(flags, "--"); end >= 0 {
+		flags = flags[:end]
+	}
+	return a.json || slices.Contains(flags, "--json")
+}
+
+// warn tells the user of something that does not stop the command.
+func (a *app) warn(format string, args ...any) {
+	a.errOut.paragraph(yellow("warning: "), redact.Text(fmt.Sprintf(format, args...)))
+}
+
+// suggest names the next step. Only a person at a terminal is told.
+func (a *app) suggest(format string, args ...any) {
+	if a.out.terminal && !a.json {
+		a.errOut.printf("\n")
+		a.errOut.paragraph(dim("next: "), fmt.Sprintf(format, args...))
+	}
+}
+
+func didYouMean(names []string) string {
+	if len(names) == 0 {
+		return ""
+	}
+	return "did you mean " + strings.Join(names, " or ") + "?"
+}

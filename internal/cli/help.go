@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// printUsage is the part of a command's help that follows its description.
+func (a *app) printUsage(cmd *cobra.Command) error {
+	a.out.printf("%s\n  %s\n", bold("Usage"), usageLine(cmd))
+	for _, group := range append(cmd.Groups(), &cobra.Group{Title: "Commands"}) {
+		listing := table{indent: 2, minimums: []int{10}}
+		for _, child := range cmd.Commands() {
+			if child.IsAvailableCommand() && child.GroupID == group.ID {
+				listing.add(plain(child.Name()), plain(child.Short))
+			}
+		}
+		a.printHelpSection(group.Title, listing)
+	}
+	if cmd.HasExample() {
+		a.out.printf("\n%s\n%s\n", bold("Examples"), cmd.Example)
+	}
+	if cmd.HasParent() {
+		a.printHelpSection("Flags", flagTable(cmd.LocalFlags()))
+	} else {
+		a.printHelpSection("Flags that go before the command's name", flagTable(cmd.LocalNonPersistentFlags()))
+	}
+	a.printHelpSection("Global flags", flagTable(cmd.Root().PersistentFlags()))
+	return nil
+}
+
+func (a *app) printHelpSection(title string, listing table) {
+	if len(listing.rows) > 0 {
+		a.out.printf("\n%s\n", bold(title))
+		a.out.table(listing)
+	}
+}
+
+func usageLine(cmd *cobra.Command) string {
+	if !cmd.HasParent() {
+		return "kitbag [flags] COMMAND"
+	}
+	if cmd.HasAvailableSubCommands() {
+		return cmd.CommandPath() + " COMMAND"
+	}
+	return cmd.Parent().CommandPath() + " " + cmd.Use
+}
+
+func flagTable(flags *pflag.FlagSet) table {
+	listing := table{indent: 2}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if !flag.Hidden && flag.Name != "help" {
+			spelling, meaning := describeFlag(flag)
+			listing.add(plain(spelling), plain(meaning))
+		}
+	})
+	return listing
+}
+
+func describeFlag(flag *pflag.Flag) (spelling, meaning string) {
+	placeholder, meaning := pflag.UnquoteUsage(flag)
+	spelling = "--" + flag.Name
+	if flag.Shorthand != "" {
+		spelling = "-" + flag.Shorthand + ", " + spelling
+	}
+	if placeholder != "" {
+		spelling += " " + placeholder
+	}
+	switch flag.DefValue {
+	case "", "false", "0", "0s", "[]":
+		return spelling, meaning
+	}
+	return spelling, meaning + " (default " + flag.DefValue + ")"
+}
