@@ -1,0 +1,34 @@
+package access
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/kitbag/kitbag/catalog"
+)
+
+// Grant narrows what a caller may use. The zero Grant narrows nothing.
+type Grant struct {
+	Servers  []string `json:"servers,omitempty"` // patterns of server ids
+	Tools    []string `json:"tools,omitempty"`   // patterns of SERVER.TOOL
+	ReadOnly bool     `json:"readOnly,omitempty"`
+}
+
+// Allows reports whether the caller may use a tool or, if tool is empty, know
+// of the server. Servers and Tools add up: each names something granted.
+func (g Grant) Allows(server, tool string) bool {
+	if g.AllowsAllOf(server) {
+		return true
+	}
+	return slices.ContainsFunc(g.Tools, func(pattern string) bool {
+		itsServer, itsTool, _ := strings.Cut(pattern, ".")
+		return catalog.Glob(itsServer, server) && (tool == "" || catalog.Glob(itsTool, tool))
+	})
+}
+
+// AllowsAllOf reports whether the grant covers a server's resources and
+// prompts, which naming some of its tools does not.
+func (g Grant) AllowsAllOf(server string) bool {
+	return len(g.Servers)+len(g.Tools) == 0 ||
+		slices.ContainsFunc(g.Servers, func(pattern string) bool { return catalog.Glob(pattern, server) })
+}

@@ -1,0 +1,94 @@
+package access
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// Limits hold for each caller. Zero is no limit.
+type Limits struct {
+	PerMinute int   // requests; a minute's worth may come at once
+	InFlight  int   // requests being answered, open streams included
+	BodyBytes int64 // of the bodies of all those requests together
+}
+
+// account is what a caller is using, over all its requests.
+type account struct {
+	identity identity
+	limits   Limits
+	pace     *rate.Limiter
+	life     context.Context // ends when the caller's token does
+	end      context.CancelFunc
+
+	inFlight  atomic.Int64
+	bodyBytes atomic.Int64
+}
+
+func newAccount(who identity, limits Limits) *account {
+	a := &account{identity: who, limits: limits, pace: rate.NewLimiter(rate.Inf, 0)}
+	if limits.PerMinute > 0 {
+		a.pace = rate.NewLimiter(rate.Limit(limits.PerMinute)/60, limits.PerMinute)
+	}
+	a.life, a.end = context.WithCancel(context.Background())
+	return a
+}
+
+// admit checks a request that inFlight already counts.
+func (a *account) admit(inFlight int64, body *meteredBody, length int64) *refusal {
+	if most := a.limits.BodyBytes; most > 0 && length > most {
+		return &refusal{status: http.StatusRequestEntityTooLarge, reason: fmt.Sprintf("the request's body is over the limit of %d bytes", most)}
+	}
+	if most := a.limits.InFlight; most > 0 && inFlight > int64(most) {
+		return overLimit(fmt.Sprintf("over the limit of %d requests in flight (--max-requests)", most), time.Second)
+	}
+	if !a.pace.Allow() {
+		wait := time.Duration((1 - a.pace.Tokens()) / float64(a.pace.Limit()) * float64(time.Second))
+		return overLimit(fmt.Sprintf("over the limit of %d requests a minute (--rate)", a.limits.PerMinute), max(wait, time.Second))
+	}
+	if !body.reserve(length) {
+		return overLimit(fmt.Sprintf("over the limit of %d bytes in the bodies of requests in flight", a.limits.BodyBytes), time.Second)
+	}
+	return nil
+}
+
+// atRest reports that forgetting the account would forgive nothing.
+func (a *account) atRest() bool {
+	return a.inFlight.Load() == 0 && a.pace.Tokens() >= float64(a.pace.Burst())
+}
+
+// meteredBody charges a request's body to its caller: beforehand if its length
+// is stated, and otherwise as it arrives.
+type meteredBody struct {
+	io.ReadCloser
+	account       *account
+	read, charged int64
+}
+
+func (b *meteredBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.read += int64(n); !b.reserve(b.read) {
+		return 0, &http.MaxBytesError{Limit: b.account.limits.BodyBytes}
+	}
+	return n, err
+}
+
+func (b *meteredBody) reserve(total int64) bool {
+	more := total - b.charged
+	if more <= 0 {
+		return true
+	}
+	if held, most := b.account.bodyBytes.Add(more), b.account.limits.BodyBytes; most > 0 && held > most {
+		b.account.bodyBytes.Add(-more)
+		return false
+	}
+	b.charged = total
+	return true
+}
+
+func (b *meteredBody) release() { b.account.bodyBytes.Add(-b.charged) }

@@ -1,0 +1,61 @@
+package access
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+func TestStoredSampleOpens(t *testing.T) {
+	view := tokenView{file: "testdata/tokens-v1.json"}
+	who, why := view.identify("kitbag_SAMPLE")
+	want := Grant{Servers: []string{"notes"}, Tools: []string{"git*.get_*"}, ReadOnly: true}
+	if why != nil || !reflect.DeepEqual(who.grant, want) || who.expires.Year() != 2126 {
+		t.Errorf("%+v, %+v", who, why)
+	}
+}
+
+func TestTokensMadeAtOnceAreAllKeptAndOnlyHashed(t *testing.T) {
+	file := TokenFile(filepath.Join(t.TempDir(), "tokens.json"))
+	var makers sync.WaitGroup
+	for i := range 8 {
+		makers.Go(func() {
+			secret, err := file.Create(t.Context(), fmt.Sprint("user", i), Grant{}, time.Time{})
+			if stored, _ := os.ReadFile(string(file)); err != nil || strings.Contains(string(stored), secret[len(tokenPrefix):]) {
+				t.Errorf("%v; file: %s", err, stored)
+			}
+		})
+	}
+	makers.Wait()
+	if _, err := file.Create(t.Context(), "user0", Grant{}, time.Time{}); !errors.Is(err, ErrTokenExists) {
+		t.Error(err)
+	}
+	if tokens, err := file.List(); len(tokens) != 8 {
+		t.Error(tokens, err)
+	}
+}
+
+func TestGrantNamesServersAndTools(t *testing.T) {
+	grant := Grant{Servers: []string{"notes"}, Tools: []string{"git*.get_*", "db.v1.query"}}
+	for _, c := range []struct {
+		server, tool string
+		want         bool
+	}{
+		{"notes", "", true}, {"notes", "delete", true}, {"notes-2", "", false},
+		{"github", "", true}, {"github", "get_issue", true}, {"github", "close_issue", false},
+		{"github", "x.get_issue", false}, {"mail", "get_mail", false}, {"db", "v1.query", true},
+	} {
+		if got := grant.Allows(c.server, c.tool); got != c.want {
+			t.Errorf("%+v: %v", c, got)
+		}
+	}
+	if grant.AllowsAllOf("github") || !grant.AllowsAllOf("notes") || !(Grant{}).Allows("any", "thing") {
+		t.Error("whole servers are granted wrongly")
+	}
+}
