@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -132,7 +131,10 @@ func chooseResource(t Target, server *url.URL, published string) (string, error)
 func chooseIssuer(t Target, server *url.URL, published []string) (string, error) {
 	switch {
 	case len(published) == 0:
-		// Before 2025-06-18 a server was its own issuer.
+		// Before 2025-06-18 a server was its own issuer. Configured endpoints make a better guess.
+		if u, err := url.Parse(cmp.Or(t.Auth.AuthorizationURL, t.Auth.TokenURL)); err == nil && u.Host != "" {
+			server = u
+		}
 		return cmp.Or(t.Auth.Issuer, origin(server)), nil
 	case t.Auth.Issuer == "":
 		return published[0], nil
@@ -141,9 +143,6 @@ func chooseIssuer(t Target, server *url.URL, published []string) (string, error)
 	}
 	return "", fmt.Errorf("oauth.issuer is %q, but the server names %q; check which is right", t.Auth.Issuer, published)
 }
-
-// ErrNoIssuer is the failure of a login to a server that gives no sign of OAuth.
-var ErrNoIssuer = errors.New("no OAuth metadata")
 
 type cachedIssuer struct {
 	Fetched  time.Time              `json:"fetched"`
@@ -163,8 +162,8 @@ func (m *Manager) issuerMetadata(ctx context.Context, g guard, issuer string) (o
 		return entry.Metadata, fmt.Errorf("authorization server %q: %w", issuer, err)
 	}
 	if found == nil {
-		return entry.Metadata, fmt.Errorf(`%w at %q; for a server that takes an API key, set auth.type to "apikey"; `+
-			"for OAuth without discovery, set oauth.authorizationUrl, oauth.tokenUrl and oauth.clientId", ErrNoIssuer, issuer)
+		return entry.Metadata, fmt.Errorf(`no OAuth metadata at %q; for a server that takes an API key, set auth.type to "apikey"; `+
+			"for OAuth without discovery, set oauth.authorizationUrl, oauth.tokenUrl and oauth.clientId", issuer)
 	}
 	if text, err := json.Marshal(cachedIssuer{time.Now(), *found}); err == nil {
 		// A login works as well without its cache.
