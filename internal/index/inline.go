@@ -3,8 +3,8 @@ package index
 // Inlining stops at these bounds, since a few definitions that each use the
 // next twice grow exponentially.
 const (
-	maxInlinedSchemas = 5000
-	maxInlinedDepth   = 32
+	maxInlinedBytes = 256 << 10
+	maxInlinedDepth = 32
 )
 
 // InlineReferences replaces each $ref in a tool's input schema by what it
@@ -30,19 +30,19 @@ func InlineReferences(t Tool) (inlined Tool, note string) {
 type inliner struct {
 	refs   *references
 	open   map[*node]bool // the targets being copied, outermost to innermost
-	copied int
+	copied int            // roughly, in bytes
 }
 
 func (in *inliner) copy(schema *node) *node {
 	if !schema.is('{') {
 		return schema
 	}
-	in.copied++
 	result := newObject()
 	if ref := schema.get("$ref"); ref != nil {
 		result = in.expand(in.refs.target(ref.text()))
 	}
 	for keyword, value := range schema.all() {
+		in.copied += len(keyword)
 		switch shape := shapeOf(keyword); {
 		case keyword == "$ref" || keyword == "$defs" || keyword == "definitions":
 		case shape == oneSchema:
@@ -50,6 +50,7 @@ func (in *inliner) copy(schema *node) *node {
 		case shape == schemaList:
 			list := newArray()
 			for _, child := range value.list() {
+				in.copied++
 				list.elements = append(list.elements, in.copy(child))
 			}
 			result.set(keyword, list)
@@ -59,9 +60,11 @@ func (in *inliner) copy(schema *node) *node {
 				result.set(keyword, newObject())
 			}
 			for name, child := range value.all() {
+				in.copied += len(name)
 				result.get(keyword).set(name, in.copy(child))
 			}
 		default:
+			in.copied += len(value.raw())
 			result.set(keyword, value)
 		}
 	}
@@ -69,12 +72,12 @@ func (in *inliner) copy(schema *node) *node {
 }
 
 func (in *inliner) expand(target *node) *node {
-	if !target.is('{') || in.open[target] || len(in.open) > maxInlinedDepth || in.copied > maxInlinedSchemas {
+	if !target.is('{') || in.open[target] || len(in.open) > maxInlinedDepth || in.copied > maxInlinedBytes {
 		stub := newObject()
-		if kind := target.get("type"); kind != nil {
-			stub.set("type", kind)
+		if name := standardType(target.get("type").text()); name != "" {
+			stub.set("type", newString(name))
 		}
-		if allowsType(target, "array") {
+		if allowsType(stub, "array") {
 			stub.set("items", newObject())
 		}
 		return stub

@@ -3,6 +3,7 @@ package index
 import (
 	"bytes"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,10 +17,17 @@ import (
 type node struct {
 	kind     jsontext.Kind
 	scalar   string // a string's content, or another scalar's spelling
-	names    []string
-	members  map[string]*node
+	members  []member
+	byName   map[string]*node // only in large objects, where a scan would be slow
 	elements []*node
 }
+
+type member struct {
+	name  string
+	value *node
+}
+
+const largeObject = 16
 
 func parseNode(raw []byte, options ...jsontext.Options) (*node, error) {
 	return readNode(jsontext.NewDecoder(bytes.NewBuffer(raw), options...))
@@ -91,13 +99,23 @@ func (n *node) get(name string) *node {
 	if n == nil {
 		return nil
 	}
-	return n.members[name]
+	if n.byName != nil {
+		return n.byName[name]
+	}
+	if i := n.position(name); i >= 0 {
+		return n.members[i].value
+	}
+	return nil
+}
+
+func (n *node) position(name string) int {
+	return slices.IndexFunc(n.members, func(m member) bool { return m.name == name })
 }
 
 func (n *node) all() iter.Seq2[string, *node] {
 	return func(yield func(string, *node) bool) {
-		for i := 0; n != nil && i < len(n.names); i++ {
-			if !yield(n.names[i], n.members[n.names[i]]) {
+		for i := 0; n != nil && i < len(n.members); i++ {
+			if !yield(n.members[i].name, n.members[i].value) {
 				return
 			}
 		}
@@ -105,13 +123,16 @@ func (n *node) all() iter.Seq2[string, *node] {
 }
 
 func (n *node) set(name string, value *node) *node {
-	if n.members == nil {
-		n.members = map[string]*node{}
+	if n.get(name) == nil {
+		n.members = append(n.members, member{name, value})
+	} else {
+		n.members[n.position(name)].value = value
 	}
-	if n.members[name] == nil {
-		n.names = append(n.names, name)
+	if n.byName != nil {
+		n.byName[name] = value
+	} else if len(n.members) > largeObject {
+		n.byName = maps.Collect(n.all())
 	}
-	n.members[name] = value
 	return n
 }
 
@@ -119,8 +140,9 @@ func (n *node) set(name string, value *node) *node {
 func (n *node) take(name string) *node {
 	value := n.get(name)
 	if value != nil {
-		delete(n.members, name)
-		n.names = slices.DeleteFunc(n.names, func(other string) bool { return other == name })
+		i := n.position(name)
+		n.members = slices.Delete(n.members, i, i+1)
+		delete(n.byName, name)
 	}
 	return value
 }
@@ -133,11 +155,11 @@ func (n *node) appendTo(out []byte) []byte {
 		return append(out, wire.String(n.scalar)...)
 	case '{':
 		out = append(out, '{')
-		for i, name := range n.names {
+		for i, m := range n.members {
 			if i > 0 {
 				out = append(out, ',')
 			}
-			out = n.members[name].appendTo(append(append(out, wire.String(name)...), ':'))
+			out = m.value.appendTo(append(append(out, wire.String(m.name)...), ':'))
 		}
 		return append(out, '}')
 	case '[':

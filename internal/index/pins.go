@@ -101,11 +101,11 @@ func pinOf(tool Tool) string {
 }
 
 func sortMembers(value *node) {
-	slices.Sort(value.names)
+	slices.SortFunc(value.members, func(a, b member) int { return strings.Compare(a.name, b.name) })
 	// Some servers build this list from a set, in a new order at every start.
 	slices.SortStableFunc(value.get("required").list(), func(a, b *node) int { return strings.Compare(a.text(), b.text()) })
-	for _, member := range value.members {
-		sortMembers(member)
+	for _, inner := range value.all() {
+		sortMembers(inner)
 	}
 	for _, element := range value.elements {
 		sortMembers(element)

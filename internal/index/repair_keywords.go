@@ -11,8 +11,8 @@ func (r *repair) mendKeywords(schema *node) {
 		return
 	}
 	r.modernise(schema)
-	for _, keyword := range slices.Clone(schema.names) {
-		value := schema.get(keyword)
+	for _, m := range slices.Backward(schema.members) { // so that dropping one skips none
+		keyword, value := m.name, m.value
 		if !shapeOf(keyword).admits(value) || keyword == "enum" && len(value.list()) == 0 {
 			r.drop(schema, keyword)
 		}

@@ -1,10 +1,10 @@
 package index
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
+	"strings"
 )
 
 // Document is what a tool, a server or a skill is found by.
@@ -27,12 +27,19 @@ const (
 	lengthPenalty = 0.75
 )
 
-const stopWordWeight = 0.1
+const (
+	// Descriptions are terse, so "my" or "what" would pass for rare and telling.
+	// They keep a little weight, because "off" must tell turn_off from turn_on.
+	stopWordWeight = 0.1
+	prefixWeight   = 0.3
+	minPrefix      = 4
+)
 
 // Search ranks a fixed set of documents with BM25F. It is safe for concurrent use.
 type Search struct {
 	documents int
 	postings  map[string][]posting
+	terms     []string // sorted
 }
 
 // A posting holds all that one term adds to one document's score, so a query only sums.
@@ -65,6 +72,7 @@ func NewSearch(documents []Document) *Search {
 			postings[i].score *= rarity
 		}
 	}
+	search.terms = slices.Sorted(maps.Keys(search.postings))
 	return search
 }
 
@@ -91,32 +99,61 @@ func analyse(documents []Document) (analysed [][fieldCount][]string, averages [f
 // Rank returns the positions of the documents that share a term with query,
 // best first. Equal scores keep the documents' order.
 func (s *Search) Rank(query string) []int {
-	scores := make([]float32, s.documents)
+	scores, best := make([]float32, s.documents), make([]float32, s.documents)
 	weights := queryTerms(query)
 	for _, term := range slices.Sorted(maps.Keys(weights)) { // sums of floats depend on their order
-		weight := weights[term]
-		for _, posting := range s.postings[term] {
-			scores[posting.document] += weight * posting.score
-		}
+		s.addScores(scores, best, term, weights[term])
 	}
-	var ranked []int
+	// Positive floats order as their bits do, and plain integers sort several times faster.
+	keys := make([]uint64, 0, len(scores))
 	for id, score := range scores {
 		if score > 0 {
-			ranked = append(ranked, id)
+			keys = append(keys, uint64(^math.Float32bits(score))<<32|uint64(id))
 		}
 	}
-	slices.SortFunc(ranked, func(a, b int) int { return cmp.Or(cmp.Compare(scores[b], scores[a]), a-b) })
+	slices.Sort(keys)
+	ranked := make([]int, len(keys))
+	for i, key := range keys {
+		ranked[i] = int(uint32(key))
+	}
 	return ranked
 }
 
-// queryTerms weighs each term of a query. Descriptions are terse, so "my" or
-// "what" would pass for rare and telling; yet "off" must tell turn_off from turn_on.
+// addScores adds what one term of a query is worth to each document: its own
+// score or, for less, that of a longer term that it starts ("repo" for
+// "repository"). best is scratch space, all zero before and after.
+func (s *Search) addScores(scores, best []float32, term string, weight float32) {
+	for _, posting := range s.postings[term] {
+		best[posting.document] = posting.score
+	}
+	first, _ := slices.BinarySearch(s.terms, term)
+	last := first
+	for last < len(s.terms) && (s.terms[last] == term || len(term) >= minPrefix && strings.HasPrefix(s.terms[last], term)) {
+		for _, posting := range s.postings[s.terms[last]] {
+			best[posting.document] = max(best[posting.document], prefixWeight*posting.score)
+		}
+		last++
+	}
+	for _, matched := range s.terms[first:last] {
+		for _, posting := range s.postings[matched] {
+			scores[posting.document] += weight * best[posting.document]
+			best[posting.document] = 0
+		}
+	}
+}
+
+// queryTerms weighs each term of a query. Neighbouring words are also tried as
+// one, since names run together what people write apart.
 func queryTerms(query string) map[string]float32 {
 	weights := map[string]float32{}
+	previous := ""
 	for word := range words(query) {
 		weight := float32(1)
 		if isStopWord(word) {
-			weight = stopWordWeight
+			weight, previous = stopWordWeight, ""
+		} else {
+			weights[stem(previous+word)] = weight
+			previous = word
 		}
 		for _, term := range termsOf(word) {
 			weights[term] = max(weights[term], weight)
