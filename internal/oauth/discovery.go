@@ -157,9 +157,11 @@ func (m *Manager) issuerMetadata(ctx context.Context, g guard, issuer string) (o
 	if text, err := os.ReadFile(m.issuerPath(issuer)); err == nil && json.Unmarshal(text, &entry) == nil && time.Since(entry.Fetched).Abs() < issuerCacheLife {
 		return entry.Metadata, nil
 	}
-	found, err := auth.GetAuthServerMetadata(ctx, issuer, g.client())
+	client, witness := g.client(), &errorWitness{next: g}
+	client.Transport = witness
+	found, err := auth.GetAuthServerMetadata(ctx, issuer, client)
 	if err != nil {
-		return entry.Metadata, fmt.Errorf("authorization server %q: %w", issuer, err)
+		return entry.Metadata, fmt.Errorf("authorization server %q: %w", issuer, cmp.Or(witness.err, err))
 	}
 	if found == nil {
 		return entry.Metadata, fmt.Errorf(`no OAuth metadata at %q; for a server that takes an API key, set auth.type to "apikey"; `+
@@ -170,6 +172,17 @@ func (m *Manager) issuerMetadata(ctx context.Context, g guard, issuer string) (o
 		_ = store.WriteCache(m.issuerPath(issuer), text)
 	}
 	return *found, nil
+}
+
+// An errorWitness keeps a network error, which the SDK passes on only as text.
+type errorWitness struct {
+	next http.RoundTripper
+	err  error
+}
+
+func (w *errorWitness) RoundTrip(req *http.Request) (resp *http.Response, _ error) {
+	resp, w.err = w.next.RoundTrip(req)
+	return resp, w.err
 }
 
 // forgetIssuer follows a failure that stale metadata could have caused.

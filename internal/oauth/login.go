@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/kitbag/kitbag/internal/redact"
 	"github.com/kitbag/kitbag/internal/store"
 )
 
@@ -280,18 +279,4 @@ func (l *Login) Close() {
 		l.server.Close()
 	}
 	l.callback.close()
-}
-
-// explained makes an error, which may quote a server or a URL with a key in it, fit to show.
-type explained struct{ error }
-
-func (e *explained) Error() string { return explain(e.error) }
-func (e *explained) Unwrap() error { return e.error }
-
-func explain(err error) string {
-	text := err.Error()
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		text = strings.ReplaceAll(text, failed.URL, redact.URL(failed.URL))
-	}
-	return redact.Line(fmt.Sprintf("%.1000s", redact.Text(text)))
 }

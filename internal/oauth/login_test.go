@@ -282,3 +282,14 @@ func TestCommandQuotesItsName(t *testing.T) {
 		}
 	}
 }
+
+func TestIssuerThatIsDownIsToldFromARefusal(t *testing.T) {
+	w := newWorld(t, oauthtest.Behaviour{Deny: true})
+	if err := w.tryLogin(LoginOptions{}); err == nil || Unreachable(err) {
+		t.Errorf("a refusal gives %v", err)
+	}
+	w.issuer.Close()
+	if err := w.tryLogin(LoginOptions{}); !Unreachable(err) {
+		t.Errorf("an outage gives %v", err)
+	}
+}

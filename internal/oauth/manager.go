@@ -7,9 +7,7 @@ package oauth
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/kitbag/kitbag/internal/config"
@@ -90,41 +88,3 @@ func (m *Manager) Account(t Target) string {
 
 // A Prompter brings the user to an authorization URL. It need not wait for them to finish there.
 type Prompter func(ctx context.Context, server, authorizationURL string) error
-
-// LoginRequiredError reports a request that the server did not process, and that only a person can let through.
-type LoginRequiredError struct {
-	Target Target
-	Reason string // completes "<server> needs a login: "; empty when nobody has logged in
-
-	account string // Manager.Account at the time of the refusal
-}
-
-func (e *LoginRequiredError) Error() string {
-	if e.Reason == "" {
-		return e.Target.Name + " needs a login"
-	}
-	return e.Target.Name + " needs a login: " + e.Reason
-}
-
-// Command is the shell command that mends it.
-func (e *LoginRequiredError) Command() string {
-	name := e.Target.Name
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:"
-	if strings.Trim(name, plain) != "" {
-		name = "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
-	}
-	return "kitbag login " + name
-}
-
-// CredentialError reports a request that the server did not process, because its credential
-// could not be read or renewed. The stored login is intact.
-type CredentialError struct {
-	Server string
-	Err    error
-}
-
-func (e *CredentialError) Error() string {
-	return fmt.Sprintf("cannot get a token for %s: %v", e.Server, e.Err)
-}
-
-func (e *CredentialError) Unwrap() error { return e.Err }
