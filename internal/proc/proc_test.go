@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -253,4 +254,20 @@ func BenchmarkStartAndStop(b *testing.B) {
 		}
 		p.Stop()
 	}
+}
+
+func TestWatchdogScriptWorksInEachInstalledShell(t *testing.T) {
+	t.Parallel()
+	var pids []int
+	for _, shell := range [][]string{{"sh"}, {"bash", "--posix"}, {"busybox", "sh"}} {
+		if _, err := exec.LookPath(shell[0]); err != nil {
+			continue
+		}
+		p, out := start(t, script(trees["ignores TERM"]))
+		pids = append(pids, readPids(t, out)...)
+		args := slices.Concat(shell[1:], []string{"-c", watchdogScript, "watchdog", strconv.Itoa(p.tree.groups[0])})
+		watchdog, _ := start(t, Spec{Command: shell[0], Args: args, Env: script("").Env})
+		closeAll(watchdog.Stdin)
+	}
+	awaitEnd(t, pids...)
 }

@@ -14,19 +14,19 @@ import (
 // watchdogScript waits for the end of its stdin, which only our death brings
 // about, and then stops the groups in the same stages as Stop. (Our death has
 // closed the server's stdin too.) Its command line avoids the word kitbag, so
-// that ending kitbag by name spares it.
+// that ending kitbag by name spares it. BusyBox refuses the form `kill -s … --`.
 const watchdogScript = `trap '' HUP INT QUIT TERM
 groups=$1
 while read -r group; do groups="$groups $group"; done
 for signal in TERM KILL; do
   for tick in 1 2 3 4 5 6 7 8 9 10; do
     left=
-    for group in $groups; do kill -s 0 -- "-$group" && left="$left $group"; done
+    for group in $groups; do kill -0 "-$group" && left="$left $group"; done
     groups=$left
     [ -n "$groups" ] || exit 0
     sleep 0.1
   done
-  for group in $groups; do kill -s "$signal" -- "-$group"; done
+  for group in $groups; do kill "-$signal" "-$group"; done
 done`
 
 // tree is a process group and the watchdog that stands outside it.
