@@ -62,7 +62,7 @@ type patternSet struct{ token, scheme, userinfo, assignment, parameter, referenc
 
 var patterns = sync.OnceValue(func() patternSet {
 	return patternSet{
-		token: regexp.MustCompile(`\b(?:(?:sk-|[sr]k_live_|[sr]k_test_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|ctx7sk-|tvly-|ntn_|sbp_|figd_|lin_api_|AIza)[\w-]{16,}` +
+		token: regexp.MustCompile(`\b(?:(?:kitbag_[A-Z2-7]{16}|sk-|[sr]k_live_|[sr]k_test_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|ctx7sk-|tvly-|ntn_|sbp_|figd_|lin_api_|AIza)[\w-]{16,}` +
 			`|(?:hf_|npm_)[A-Za-z0-9]{30,}|AKIA[0-9A-Z]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`),
 		scheme:     regexp.MustCompile(`(?i)(\bbearer +)([\w.~+/=-]{8,})`),
 		userinfo:   regexp.MustCompile(`(://[^\s/:@"]*:)([^\s/"]+)(@)|(https?://)([^\s/:@"]{16,})(@)`),

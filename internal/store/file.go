@@ -20,24 +20,30 @@ const (
 // WriteFile replaces a file in one step, so a crash or a full disk leaves the
 // old contents. A symlink is followed, and an existing file keeps its mode.
 func WriteFile(path string, data []byte, perm fs.FileMode) error {
+	return WriteFileIf(path, data, perm, nil)
+}
+
+// WriteFileIf is WriteFile for a file that others write without our lock: still
+// is asked at the last moment, and its error calls the write off.
+func WriteFileIf(path string, data []byte, perm fs.FileMode, still func() error) error {
 	if info, err := os.Stat(path); err == nil {
 		perm = info.Mode().Perm()
 	}
-	return replace(path, data, perm, 0o755, true)
+	return replace(path, data, perm, 0o755, true, still)
 }
 
 // WritePrivate is WriteFile for what only the user may read.
 func WritePrivate(path string, data []byte) error {
-	return replace(path, data, 0o600, 0o700, true)
+	return replace(path, data, 0o600, 0o700, true, nil)
 }
 
 // WriteCache is WritePrivate without the wait for the disk, for files whose
 // loss costs nothing.
 func WriteCache(path string, data []byte) error {
-	return replace(path, data, 0o600, 0o700, false)
+	return replace(path, data, 0o600, 0o700, false, nil)
 }
 
-func replace(path string, data []byte, perm, dirPerm fs.FileMode, durable bool) (err error) {
+func replace(path string, data []byte, perm, dirPerm fs.FileMode, durable bool, still func() error) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("write %s: %w", path, err)
@@ -62,7 +68,10 @@ func replace(path string, data []byte, perm, dirPerm fs.FileMode, durable bool) 
 	if err == nil && durable {
 		err = temp.Sync()
 	}
-	if err = errors.Join(err, temp.Close()); err == nil {
+	if err = errors.Join(err, temp.Close()); err == nil && still != nil {
+		err = still()
+	}
+	if err == nil {
 		err = os.Rename(temp.Name(), target)
 	}
 	if err != nil {
@@ -76,7 +85,7 @@ func linkTarget(path string) (string, error) {
 	for range maxSymlinks {
 		next, err := os.Readlink(path)
 		if err != nil {
-			return path, nil //nolint:nilerr // Not a link.
+			return path, nil // Not a link.
 		}
 		if !filepath.IsAbs(next) {
 			dir, err := filepath.EvalSymlinks(filepath.Dir(path))

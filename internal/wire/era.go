@@ -93,3 +93,28 @@ func (o Object) WithMeta(key string, value Raw) Object {
 	}
 	return o.With("_meta", meta.Raw())
 }
+
+// Complete gives a result the framing that a modern client requires, where it
+// lacks it. What kitbag did not mark itself is private and already stale.
+func Complete(method string, result Raw) Raw {
+	object, err := ParseObject(result)
+	if err != nil {
+		return result
+	}
+	members := len(object)
+	if !object.Has("resultType") {
+		object = object.With("resultType", Raw(`"complete"`))
+	}
+	if Cacheable(method) && object.Text("resultType") == "complete" {
+		if !object.Has("ttlMs") {
+			object = object.With("ttlMs", Raw(`0`))
+		}
+		if !object.Has("cacheScope") {
+			object = object.With("cacheScope", Raw(`"private"`))
+		}
+	}
+	if len(object) == members {
+		return result
+	}
+	return object.Raw()
+}

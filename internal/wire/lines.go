@@ -90,7 +90,7 @@ var frames = sync.Pool{New: func() any { return new([]byte) }}
 // Write sends a message between a prefix and a suffix in a single write, and
 // returns how many bytes went out.
 func Write(w io.Writer, prefix string, m *Message, suffix string) (int, error) {
-	frame := frames.Get().(*[]byte) //nolint:errcheck // The pool holds nothing else.
+	frame := frames.Get().(*[]byte)
 	*frame = append(m.Append(append((*frame)[:0], prefix...)), suffix...)
 	n, err := w.Write(*frame)
 	if cap(*frame) <= keptBuffer {

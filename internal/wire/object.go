@@ -44,7 +44,7 @@ var (
 
 // scan returns a decoder that reads data in place.
 func scan(data []byte) *scanner {
-	s := scanners.Get().(*scanner) //nolint:errcheck // The pool holds nothing else.
+	s := scanners.Get().(*scanner)
 	s.input = *bytes.NewBuffer(data)
 	s.Reset(&s.input, lenient...)
 	return s
