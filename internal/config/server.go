@@ -94,6 +94,7 @@ type Definition struct {
 	IdleTimeout     *time.Duration `json:"idleTimeout,omitempty"`
 	Shared          bool           `json:"shared,omitempty"`
 	PinTools        bool           `json:"pinTools,omitempty"`
+	InlineRefs      bool           `json:"inlineRefs,omitempty"`
 	MaxOutput       int            `json:"maxOutput,omitempty"`
 	ProtocolVersion string         `json:"protocolVersion,omitempty"`
 	Disabled        bool           `json:"disabled,omitempty"`
@@ -132,7 +133,9 @@ type Server struct {
 	Scope    Scope
 	Source   string
 	Line     int
-	Skill    string
+	// Pointer is the path of keys that leads to the entry in Source.
+	Pointer []string
+	Skill   string
 	// Host is the id of the host whose dialect the entry is written in.
 	Host string
 	Definition
@@ -146,6 +149,8 @@ type Server struct {
 	// Trusted is false until an entry that needs approval has it, whatever its state.
 	// Nothing of such an entry but its name may reach the agent, Problem and Warnings included.
 	Trusted bool
+	// Adopted marks an entry that kitbag took over from its host.
+	Adopted bool
 	// Native marks a server that the host being served starts itself.
 	Native bool
 	// Fingerprint digests all that decides what runs, expanded values included.
@@ -160,11 +165,21 @@ type Origin struct {
 	SkillDir string
 	// Repository marks an entry in a project's files, to which the allowlist applies.
 	Repository bool
-	// Adopted marks an entry that kitbag took over from its host.
-	Adopted bool
+	// Readers are the hosts that start this entry themselves.
+	Readers []string
 	Forms   Forms
+	// Fault says why the entry cannot run whatever the environment holds.
+	Fault Finding
 	// Entry is the entry as its file has it, in JSON.
 	Entry []byte
+}
+
+// Label is the name that commands take for this server in any setting.
+func (s *Server) Label() string {
+	if s.Skill != "" {
+		return s.Skill + "/" + s.Name
+	}
+	return s.Name
 }
 
 // Launch is a definition with every value filled in.

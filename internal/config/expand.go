@@ -1,0 +1,254 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kitbag/kitbag/internal/document"
+	"github.com/kitbag/kitbag/internal/redact"
+)
+
+// Surroundings is all that a definition's values depend on.
+type Surroundings struct {
+	Env  Env
+	Home string
+	// Project is the folder that a server with none of its own belongs to.
+	Project  string
+	Settings Settings
+}
+
+// Use is one thing that a definition takes from outside itself.
+type Use struct {
+	// Kind is "variable", "file" or "command".
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Into says where the value goes, as in "header Authorization".
+	Into string `json:"into"`
+}
+
+// The kinds of Use.
+const (
+	UseVariable = "variable"
+	UseFile     = "file"
+	UseCommand  = "command"
+)
+
+// part is a place in a definition. It decides what an unset variable does.
+type part string
+
+const (
+	partCommand part = "command"
+	partArgs    part = "args"
+	partCwd     part = "cwd"
+	partEnv     part = "env"
+	partEnvFile part = "envFile"
+	partURL     part = "url"
+	partHeader  part = "header"
+	partAuth    part = "oauth"
+)
+
+// slot is one value's place: a part, and for env and headers the name.
+type slot struct {
+	part part
+	name string
+}
+
+func (s slot) String() string {
+	return strings.TrimSpace(string(s.part) + " " + s.name)
+}
+
+// expansion fills in the values of one server. It goes on after a failure, so that it sees every use.
+type expansion struct {
+	Surroundings
+	server *Server
+	// run computes a value by a command. It is nil where nothing may be started.
+	run func(command string) (string, error)
+
+	uses              []Use
+	files             []string
+	secrets, warnings []string
+	size              int
+	err               error
+}
+
+func (x *expansion) fail(format string, args ...any) {
+	if x.err == nil {
+		x.err = fmt.Errorf(format, args...)
+	}
+}
+
+func (x *expansion) folder() string {
+	return cmp.Or(x.server.Origin.Folder, x.Project)
+}
+
+// restricted reports whether the allowlist binds this server.
+func (x *expansion) restricted() bool {
+	return x.server.Origin.Repository && x.Settings.EnvAllowlist != nil
+}
+
+func (x *expansion) allowed(name string) bool {
+	return !x.restricted() || isBaseName(name) || slices.Contains(x.Settings.EnvAllowlist, name)
+}
+
+// value expands one value. It reports false where the value is to be left out.
+func (x *expansion) value(where slot, text string) (string, bool) {
+	forms := x.server.Origin.Forms.in(where.part)
+	if command, ok := forms.valueCommand(text); ok {
+		return x.computed(where, command), true
+	}
+	if forms.isBareName(text) {
+		if x.Env.Get(text) != "" {
+			return x.variable(where, text, true)
+		}
+		x.uses = append(x.uses, Use{UseVariable, text, where.String()})
+	}
+	var out strings.Builder
+	keep := true
+	for _, piece := range forms.split(text) {
+		value, found := x.piece(where, piece, out.String())
+		if x.size += len(value); x.size > document.MaxSize {
+			x.fail("its values expand past the limit of 32 MB; use fewer references")
+			return "", false
+		}
+		if !found {
+			value = piece.text
+			keep = x.missing(where, piece) && keep
+		}
+		out.WriteString(value)
+	}
+	return out.String(), keep
+}
+
+func (x *expansion) piece(where slot, p piece, before string) (string, bool) {
+	switch p.kind {
+	case literal:
+		if where.part == partHeader && (strings.Contains(p.text, "${") || strings.Contains(p.text, "Bearer $")) {
+			x.warnings = append(x.warnings, fmt.Sprintf("%s is sent as written, though it looks like a variable; write ${NAME}", where))
+		}
+		return p.text, true
+	case file:
+		text := strings.TrimSpace(x.read(where, p.name, filepath.Dir(x.server.Source)))
+		x.secrets = append(x.secrets, text)
+		return text, true
+	case input:
+		return x.variable(where, inputVariable(p.name), true)
+	}
+	if path, ok := x.place(p.name); ok {
+		return path, true
+	}
+	// A URL's origin is no secret, and messages are of little use without it.
+	sensitive := where.part != partCommand && where.part != partCwd && (where.part != partURL || pastOrigin(before))
+	value, found := x.variable(where, p.name, sensitive)
+	if value == "" && p.hasFallback {
+		return p.fallback, true
+	}
+	return value, found
+}
+
+func pastOrigin(start string) bool {
+	_, rest, _ := strings.Cut(start[:min(len(start), 512)], "://")
+	return strings.ContainsAny(rest, "/?:")
+}
+
+// place gives the value of a name that stands for a folder.
+func (x *expansion) place(name string) (string, bool) {
+	switch name {
+	case "workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR":
+		return x.folder(), true
+	case "workspaceFolderBasename":
+		return filepath.Base(x.folder()), true
+	case "userHome":
+		return x.Home, true
+	case "pathSeparator", "/":
+		return string(filepath.Separator), true
+	case "SKILL_DIR", "CLAUDE_SKILL_DIR", "CLAUDE_PLUGIN_ROOT":
+		return x.server.Origin.SkillDir, x.server.Origin.SkillDir != ""
+	}
+	return "", false
+}
+
+// variable looks a name up. A sensitive value is masked even where its name is innocent, unless it is a path or short.
+func (x *expansion) variable(where slot, name string, sensitive bool) (string, bool) {
+	x.uses = append(x.uses, Use{UseVariable, name, where.String()})
+	if !x.allowed(name) {
+		x.fail("%s uses the variable %s, which mcp_env_allowlist does not allow; add it to that list in kitbag's settings file", where, name)
+		return "", true
+	}
+	value, found := x.Env[x.Env.spelling(name)]
+	if !isBaseName(name) && (redact.SecretName(name) || sensitive && len(value) >= shortestSecret && !filepath.IsAbs(value)) {
+		x.secrets = append(x.secrets, value)
+	}
+	// An empty value would make a header or a command that is only half there.
+	return value, found && (value != "" || where.part == partArgs || where.part == partEnv)
+}
+
+// missing deals with an unset variable, and reports whether the value stays.
+func (x *expansion) missing(where slot, p piece) bool {
+	cause, fix := "the variable "+p.name+" is not set", "set it, or give a default as in ${"+p.name+":-value}"
+	if p.kind == input {
+		cause, fix = "kitbag cannot prompt for "+p.text, "set the variable "+inputVariable(p.name)+" to its value"
+	}
+	switch where.part {
+	case partArgs:
+		x.warnings = append(x.warnings, fmt.Sprintf("%s, so %s stays as written in args; %s", cause, p.text, fix))
+		return true
+	case partEnv, partHeader, partAuth:
+		x.warnings = append(x.warnings, fmt.Sprintf("%s, so %s is left out; %s", cause, where, fix))
+	default:
+		x.fail("%s, and %s needs it; %s", cause, where, fix)
+	}
+	return false
+}
+
+// read returns the text of a file that the definition names. An unapproved definition gets none.
+func (x *expansion) read(where slot, name, base string) string {
+	x.uses = append(x.uses, Use{UseFile, name, where.String()})
+	if !x.server.Trusted {
+		return ""
+	}
+	path := absolute(expandTilde(name, x.Home), base)
+	x.files = append(x.files, path)
+	text, err := document.ReadText(path)
+	if err != nil {
+		x.fail("%s needs the file %s, which cannot be read: %v", where, path, err)
+		return ""
+	}
+	if x.restricted() && !reallyWithin(x.folder(), path) {
+		x.fail("%s reads %s, outside the project, which mcp_env_allowlist forbids; use an allowed variable instead", where, path)
+		return ""
+	}
+	return string(text)
+}
+
+// computed gives a command's output, or the command itself where nothing may be started.
+func (x *expansion) computed(where slot, command string) string {
+	x.uses = append(x.uses, Use{UseCommand, command, where.String()})
+	if !x.Settings.AllowValueCommands {
+		x.fail(`%s comes from a command; set "allowValueCommands": true in kitbag's settings file, or use ${NAME}`, where)
+	}
+	if x.run == nil || x.err != nil {
+		return "!" + strings.Join(strings.Fields(command), " ")
+	}
+	value, err := x.run(command)
+	if err != nil {
+		x.fail("the command for %s %w", where, err)
+	}
+	x.secrets = append(x.secrets, value)
+	return value
+}
+
+func absolute(path, base string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(base, path)
+}
+
+func reallyWithin(folder, path string) bool {
+	folder, folderErr := filepath.EvalSymlinks(folder)
+	path, pathErr := filepath.EvalSymlinks(path)
+	return folderErr == nil && pathErr == nil && within(folder, path)
+}

@@ -1,0 +1,251 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/kitbag/kitbag/internal/document"
+)
+
+// File is what one config file holds. Nothing changes it once it is read.
+type File struct {
+	Source
+	// Servers have no id or state yet.
+	Servers  []*Server
+	Switches []Switch
+	// Policy is set for the settings file.
+	Policy   *Policy
+	Findings []Finding
+	// Blank marks a file with nothing in it.
+	Blank bool
+	// Damage says why none of the file counts, where that is so.
+	Damage *Finding
+}
+
+type fileReader struct {
+	valueReader
+	file *File
+}
+
+// Read reads a config file. It returns nil where there is none.
+func Read(source Source) *File {
+	text, err := document.ReadText(source.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return damaged(source, Unreadable(source.Path, err), true)
+	}
+	return parse(source, text)
+}
+
+func parse(source Source, text []byte) *File {
+	var root *document.Node
+	var err error
+	if strings.EqualFold(filepath.Ext(source.Path), ".toml") {
+		root, err = document.ParseTOML(text)
+	} else {
+		root, err = document.ParseJSON(text, source.selection())
+	}
+	if err == nil && !root.Is(document.Null) && !root.Is(document.Object) {
+		err = &document.Error{Line: root.Line, Message: fmt.Sprintf(`the file holds %s; write an object, such as {"mcpServers": {…}}`, root.Kind)}
+	}
+	if err != nil {
+		return damaged(source, Unreadable(source.Path, err), source.settings && mentionsLimits(text))
+	}
+	if source.Host == nil {
+		source.Host = guessHost(root)
+	}
+	r := fileReader{file: &File{Source: source, Blank: len(text) == 0}}
+	r.path, r.strict = source.Path, source.Host.ID == HostKitbag && !source.named
+	if !source.switchesOnly {
+		r.servers(root)
+	}
+	if source.Host.switches != nil {
+		source.Host.switches(&r, root)
+	}
+	if r.fault.Message != "" {
+		r.findings, r.fault = append(r.findings, r.fault), Finding{}
+	}
+	if source.settings {
+		if r.file.Policy = r.policy(root); r.fault.Message != "" {
+			return damaged(source, r.fault, true)
+		}
+	}
+	r.file.Findings = r.findings
+	return r.file
+}
+
+func damaged(source Source, cause Finding, mayHoldLimits bool) *File {
+	file := &File{Source: source, Damage: &cause}
+	if source.settings {
+		file.Policy = &Policy{Unknown: mayHoldLimits}
+	}
+	return file
+}
+
+// selection keeps the history and caches that fill ~/.claude.json out of memory.
+func (s Source) selection() document.Selection {
+	if s.projects == nil {
+		return nil
+	}
+	project := document.Selection{"mcpServers": nil, claudeOff: nil, claudeProjectOff: nil}
+	projects := document.Selection{}
+	for _, key := range s.projects {
+		projects[key] = project
+	}
+	return document.Selection{"mcpServers": nil, "projects": projects}
+}
+
+func guessHost(root *document.Node) *Host {
+	for i := range hosts {
+		if root.Get(hosts[i].Keys[0]...) != nil {
+			return &hosts[i]
+		}
+	}
+	return FindHost(HostKitbag)
+}
+
+// dedicated reports whether the file exists for servers alone, so that any key in it is probably meant for us.
+func (s Source) dedicated() bool {
+	return s.named || strings.Contains(filepath.Base(s.Path), "mcp")
+}
+
+func (r *fileReader) servers(root *document.Node) {
+	source := r.file.Source
+	for _, project := range source.projects {
+		r.serverMap(root, []string{"projects", project, "mcpServers"}, ScopeLocal, source.readers)
+	}
+	for _, key := range source.Host.Keys {
+		r.serverMap(root, key, source.Scope, source.readers)
+	}
+	// The rest is ignored by the file's host, which therefore starts none of it.
+	for _, member := range root.Members() {
+		switch {
+		case slices.ContainsFunc(source.Host.Keys, func(key []string) bool { return key[0] == member.Name }):
+			r.repeated(member)
+		case source.settings && isPolicyKey(member.Name):
+		case member.Name == "mcpServers" || member.Name == "servers" && source.dedicated() && !isEntry(member):
+			r.serverMap(root, []string{member.Name}, source.Scope, nil)
+		case source.dedicated() && isEntry(member):
+			r.server(member, []string{member.Name}, source.Scope, nil)
+		default:
+			r.strayKey(member)
+		}
+	}
+}
+
+func (r *fileReader) strayKey(member *document.Node) {
+	source := r.file.Source
+	known := []string{source.Host.Keys[0][0]}
+	switch {
+	case strings.HasPrefix(member.Name, "$") || source.Host.ID == hostOMP && source.Trusted && strings.HasSuffix(member.Name, "abledServers"):
+	case source.dedicated() && isPolicyKey(member.Name):
+		r.note(LevelError, member.Line, "%q is ignored here; it counts only in kitbag's settings file", member.Name)
+	case source.settings:
+		r.unknown(member, append(known, policyFields().names...))
+	case r.strict || len(known[0]) > len("mcp") && misspelling(member.Name, known) != "":
+		r.unknown(member, known)
+	case source.dedicated() && member.Name != "inputs" && member.Name != "sandbox":
+		r.note(LevelWarning, member.Line, "kitbag does not use the key %q; servers go under %q", member.Name, known[0])
+	}
+}
+
+func isEntry(n *document.Node) bool {
+	return slices.ContainsFunc(connectionKeys, func(key string) bool { return n.Get(key) != nil && !n.Get(key).Is(document.Object) })
+}
+
+func (r *fileReader) serverMap(root *document.Node, key []string, scope Scope, readers []string) {
+	servers := root.Get(key...)
+	if len(key) == 2 && isEntry(servers) {
+		return // A server that happens to be called "servers".
+	}
+	if !servers.Is(document.Object) && !servers.Is(document.Null) && (!servers.Is(document.List) || len(servers.Children) > 0) {
+		r.note(LevelError, servers.Line, `%q is %s; write an object that maps each server's name to its entry`, servers.Name, servers.Kind)
+	}
+	for _, member := range servers.Members() {
+		pointer := append(slices.Clone(key), member.Name)
+		nested := slices.ContainsFunc(r.file.Host.Keys, func(k []string) bool { return slices.Equal(k, pointer) }) && !isEntry(member)
+		comment := member.Is(document.String) && (strings.IndexAny(member.Name, "/_$#") == 0 || member.Name == "comment")
+		if !nested && !comment && !member.Is(document.Null) {
+			r.server(member, pointer, scope, readers)
+		}
+	}
+}
+
+func (r *fileReader) server(n *document.Node, pointer []string, scope Scope, readers []string) {
+	source := r.file.Source
+	if !r.usableName(n) {
+		return
+	}
+	if on, _ := parseFlag(n.Get("enabled")); on && len(n.Children) == 1 {
+		return // OpenCode's way to turn on a server that another of its files defines.
+	}
+	if only := n.Get("projectPath").Scalar(); only != "" && n.Get("scope").Scalar() == "local" && !within(only, source.dir) {
+		return
+	}
+	server := &Server{
+		Name: n.Name, Tier: TierConfig, Scope: scope, Source: source.Path, Pointer: pointer, Trusted: source.Trusted,
+		Origin: Origin{Folder: source.Folder, Repository: source.Folder != "" && !source.Trusted, Readers: readers, Forms: source.Host.forms | commonForms},
+	}
+	if pointer[0] == "projects" && len(pointer) > 1 {
+		server.Origin.Folder = filepath.FromSlash(pointer[1])
+	}
+	r.findings = append(r.findings, decodeEntry(server, source.Host, n, r.strict)...)
+	if server.Untyped {
+		// Claude Code skips a URL without a type.
+		server.Origin.Readers = slices.DeleteFunc(slices.Clone(readers), func(id string) bool { return id == hostClaude })
+	}
+	r.file.Servers = append(r.file.Servers, server)
+}
+
+// ReadEmbedded reads a skill's map of servers, which may be wrapped in "mcpServers".
+// Each server starts as a copy of like, which says where the map is.
+func ReadEmbedded(servers *document.Node, like Server) ([]*Server, []Finding) {
+	r := valueReader{path: like.Source}
+	if wrapped := servers.Get("mcpServers"); wrapped != nil {
+		servers = wrapped
+	}
+	if isEntry(servers) || !servers.Is(document.Object) && !servers.Is(document.Null) {
+		r.note(LevelError, servers.Line, "the skill's servers are ignored; write a map from each server's name to its command or url")
+		return nil, r.findings
+	}
+	var found []*Server
+	for _, member := range servers.Members() {
+		if strings.HasPrefix(member.Name, "$") || !r.usableName(member) {
+			continue
+		}
+		server := like
+		server.Name, server.Tier, server.Origin.Forms = member.Name, TierSkill, commonForms|formOpenCode
+		r.findings = append(r.findings, decodeEntry(&server, FindHost(HostKitbag), member, false)...)
+		found = append(found, &server)
+	}
+	return found, r.findings
+}
+
+// MaxName bounds a name, which is the one thing of an unapproved entry that the agent may see.
+const MaxName = 128
+
+func (r *valueReader) usableName(n *document.Node) bool {
+	if strings.TrimSpace(n.Name) == "" || utf8.RuneCountInString(n.Name) > MaxName {
+		r.note(LevelError, n.Line, "a server is ignored because of its name; give it one of 1 to %d characters", MaxName)
+		return false
+	}
+	r.repeated(n)
+	return true
+}
+
+func subject(name string) string {
+	return fmt.Sprintf("server %q: ", name)
+}
+
+// within reports whether path is folder or lies below it.
+func within(folder, path string) bool {
+	relative, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(relative)
+}

@@ -1,0 +1,102 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/document"
+)
+
+// Effect is what a switch does.
+type Effect int
+
+// The effects. EffectOnly turns off every server that the switch does not name.
+const (
+	EffectOff Effect = iota
+	EffectOn
+	EffectOnly
+)
+
+// Switch is a list of servers that a file turns on or off from outside their entries.
+type Switch struct {
+	Effect Effect
+	Names  []string
+	// Key and Line say where the list is.
+	Key  string
+	Line int
+	// Everywhere marks a switch that reaches servers of any source, not just those of the file's host.
+	Everywhere bool
+	// ProjectOnly marks one that reaches only servers in a project's files.
+	ProjectOnly bool
+}
+
+// Claude Code's lists: the first is for any server, the second for those in .mcp.json.
+const (
+	claudeOff        = "disabledMcpServers"
+	claudeProjectOff = "disabledMcpjsonServers"
+)
+
+func (r *fileReader) addSwitch(n *document.Node, kind Switch) {
+	if !n.Is(document.Null) {
+		kind.Names, kind.Key, kind.Line = r.names(n), n.Name, n.Line
+		r.file.Switches = append(r.file.Switches, kind)
+	}
+}
+
+func ompSwitches(r *fileReader, root *document.Node) {
+	if r.file.Trusted {
+		r.addSwitch(root.Get("enabledServers"), Switch{Effect: EffectOn})
+		r.addSwitch(root.Get("disabledServers"), Switch{Everywhere: true})
+	}
+}
+
+func claudeSwitches(r *fileReader, root *document.Node) {
+	r.addSwitch(root.Get(claudeProjectOff), Switch{ProjectOnly: true})
+	for _, key := range r.file.projects {
+		r.addSwitch(root.Get("projects", key, claudeOff), Switch{})
+		r.addSwitch(root.Get("projects", key, claudeProjectOff), Switch{ProjectOnly: true})
+	}
+}
+
+func geminiSwitches(r *fileReader, root *document.Node) {
+	r.addSwitch(root.Get("mcp", "excluded"), Switch{})
+	if allowed := root.Get("mcp", "allowed"); allowed != nil && len(allowed.Children) > 0 {
+		r.addSwitch(allowed, Switch{Effect: EffectOnly})
+	}
+}
+
+// openCodeSwitches turns OpenCode's patterns over <server>_<tool> into each server's own filters.
+func openCodeSwitches(r *fileReader, root *document.Node) {
+	rules := slices.Concat(root.Get("tools").Members(), root.Get("permission").Members())
+	for _, server := range r.file.Servers {
+		prefix := server.Name + "_"
+		var include, exclude []string
+		for _, rule := range rules {
+			tools, applies := strings.CutPrefix(rule.Name, prefix)
+			if !applies && strings.HasSuffix(rule.Name, "*") && catalog.Glob(rule.Name, prefix) {
+				tools, applies = "*", true
+			}
+			denies := rule.Scalar() == "false" || rule.Scalar() == "deny"
+			// A later rule overrides an earlier one.
+			switch {
+			case !applies || !isScalar(rule):
+			case tools == "*" && denies:
+				include, exclude = []string{}, nil
+			case tools == "*":
+				include, exclude = nil, nil
+			case denies:
+				exclude = append(exclude, tools)
+			case include != nil:
+				include = append(include, tools)
+			}
+		}
+		if include != nil && len(include) == 0 {
+			exclude = []string{"*"}
+		}
+		if len(server.IncludeTools) == 0 {
+			server.IncludeTools = include
+		}
+		server.ExcludeTools = append(server.ExcludeTools, exclude...)
+	}
+}

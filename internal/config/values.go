@@ -1,0 +1,215 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kitbag/kitbag/internal/document"
+)
+
+// valueReader reads values as people type them, and keeps what was wrong.
+// Its messages name keys and kinds, never values, which may be secrets.
+type valueReader struct {
+	path string
+	// subject starts every message, as in `server "notes": `.
+	subject string
+	// strict makes any unknown key an error: nobody else writes to kitbag's own files.
+	strict   bool
+	findings []Finding
+	// fault is the first thing that makes the value unusable.
+	fault Finding
+}
+
+func (r *valueReader) note(level Level, line int, format string, args ...any) {
+	r.findings = append(r.findings, Finding{r.path, line, level, r.subject + fmt.Sprintf(format, args...)})
+}
+
+func (r *valueReader) fail(line int, format string, args ...any) {
+	if r.fault.Message == "" {
+		r.fault = Finding{r.path, line, LevelError, fmt.Sprintf(format, args...)}
+	}
+}
+
+func (r *valueReader) want(n *document.Node, expected string) {
+	r.fail(n.Line, "%q must be %s", n.Name, expected)
+}
+
+func (r *valueReader) unknown(n *document.Node, known []string) {
+	switch meant := misspelling(n.Name, known); {
+	case meant != "":
+		r.note(LevelError, n.Line, "unknown key %q is ignored; did you mean %q?", n.Name, meant)
+	case r.strict:
+		r.note(LevelError, n.Line, "unknown key %q is ignored; remove it", n.Name)
+	default:
+		r.note(LevelWarning, n.Line, "kitbag does not use the key %q", n.Name)
+	}
+}
+
+func (r *valueReader) repeated(n *document.Node) {
+	if n.Replaces > 0 {
+		r.note(LevelError, n.Line, "%q is also on line %d, which is ignored; keep one of the two", n.Name, n.Replaces)
+	}
+}
+
+// field reads one key of an object into a T.
+type field[T any] struct {
+	// names holds the key's spellings, separated by spaces, kitbag's own first.
+	names string
+	read  func(target *T, n *document.Node)
+}
+
+// fieldSet finds fields by any of their spellings.
+type fieldSet[T any] struct {
+	byName map[string]func(*T, *document.Node)
+	names  []string
+}
+
+func newFieldSet[T any](ignored string, fields []field[T]) fieldSet[T] {
+	set := fieldSet[T]{byName: map[string]func(*T, *document.Node){}}
+	for _, f := range fields {
+		for name := range strings.FieldsSeq(f.names) {
+			set.byName[name] = f.read
+			set.names = append(set.names, name)
+		}
+	}
+	for name := range strings.FieldsSeq(ignored) {
+		set.byName[name] = func(*T, *document.Node) {}
+	}
+	return set
+}
+
+func (s fieldSet[T]) read(r *valueReader, target *T, object *document.Node) {
+	for _, member := range object.Members() {
+		r.repeated(member)
+		if read, known := s.byName[member.Name]; !known {
+			r.unknown(member, s.names)
+		} else if !member.Is(document.Null) {
+			read(target, member)
+		}
+	}
+}
+
+func isScalar(n *document.Node) bool {
+	return !n.Is(document.List) && !n.Is(document.Object)
+}
+
+func (r *valueReader) text(n *document.Node) string {
+	if !isScalar(n) {
+		r.want(n, "text, not "+n.Kind.String())
+	}
+	return n.Scalar()
+}
+
+// word reads text in which space at either end is a slip.
+func (r *valueReader) word(n *document.Node) string {
+	return strings.TrimSpace(r.text(n))
+}
+
+func (r *valueReader) oneOf(n *document.Node, choices ...string) string {
+	choice := strings.ToLower(r.word(n))
+	if !slices.Contains(choices, choice) {
+		r.want(n, "one of "+strings.Join(choices, ", "))
+	}
+	return choice
+}
+
+func (r *valueReader) flag(n *document.Node) bool {
+	value, ok := parseFlag(n)
+	if !ok {
+		r.want(n, "true or false")
+	}
+	return value
+}
+
+func parseFlag(n *document.Node) (value, ok bool) {
+	switch strings.ToLower(strings.TrimSpace(n.Scalar())) {
+	case "true", "yes", "on", "1":
+		return true, true
+	case "false", "no", "off", "0":
+		return false, true
+	}
+	return false, false
+}
+
+func (r *valueReader) list(n *document.Node) []string {
+	if !n.Is(document.List) {
+		r.want(n, `a list, such as ["a", "b"]`)
+		return nil
+	}
+	items := make([]string, 0, len(n.Children))
+	for _, item := range n.Children {
+		if !isScalar(item) || item.Is(document.Null) {
+			r.fail(item.Line, "an item of %q is %s; write it as text in quotes", n.Name, item.Kind)
+		}
+		items = append(items, item.Scalar())
+	}
+	return items
+}
+
+// names reads a list of names, which people also type as one string. The result is never nil.
+func (r *valueReader) names(n *document.Node) []string {
+	var items []string
+	if n.Is(document.String) {
+		items = strings.Split(n.Text, ",")
+	} else if !n.Is(document.Null) {
+		items = r.list(n)
+	}
+	names := []string{}
+	for _, item := range items {
+		if name := strings.TrimSpace(item); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// pairs adds an object's members to a copy of base. A list of "NAME<separator>value" does as well.
+func (r *valueReader) pairs(base map[string]string, n *document.Node, separator string) map[string]string {
+	pairs := make(map[string]string, len(base)+len(n.Children))
+	for name, value := range base {
+		pairs[name] = value
+	}
+	switch n.Kind {
+	case document.Object:
+		for _, member := range n.Children {
+			r.repeated(member)
+			if !member.Is(document.Null) {
+				pairs[strings.TrimSpace(member.Name)] = r.text(member)
+			}
+		}
+	case document.List:
+		for _, item := range r.list(n) {
+			name, value, ok := strings.Cut(item, separator)
+			if !ok {
+				r.fail(n.Line, "an item of %q has no %q; write NAME%svalue", n.Name, separator, separator)
+			}
+			pairs[strings.TrimSpace(name)] = value
+		}
+	default:
+		r.want(n, `an object, such as {"NAME": "value"}`)
+	}
+	return pairs
+}
+
+func (r *valueReader) number(n *document.Node, most float64, expected string) float64 {
+	value, err := strconv.ParseFloat(strings.TrimSpace(n.Scalar()), 64)
+	if err != nil || math.IsNaN(value) || value < 0 || value > most {
+		r.want(n, expected)
+		return 0
+	}
+	return value
+}
+
+func (r *valueReader) duration(n *document.Node, unit time.Duration) *time.Duration {
+	expected := "a plain number of milliseconds, such as 30000, or 0 for none"
+	if unit == time.Second {
+		expected = "a plain number of seconds, such as 30, or 0 for none"
+	}
+	// People write a huge number for "never"; a century does not overflow.
+	const century = 100 * 365 * 24 * time.Hour
+	return new(time.Duration(min(r.number(n, math.MaxFloat64, expected)*float64(unit), float64(century))))
+}

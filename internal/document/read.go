@@ -1,0 +1,61 @@
+package document
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+var errTooLarge = errors.New("is larger than the limit of 32 MB; make it smaller")
+
+// ReadText returns a file's text in UTF-8. Where there is no such file, the error is fs.ErrNotExist.
+// Errors do not repeat the path.
+func ReadText(path string) ([]byte, error) {
+	data, err := readRegular(path)
+	if errors.Is(err, syscall.ENOTDIR) {
+		return nil, fs.ErrNotExist
+	}
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, failure.Err
+	}
+	if err != nil {
+		return nil, err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New("holds zero bytes, so it is not text in UTF-8; save it as UTF-8")
+	}
+	return text, err
+}
+
+func readRegular(path string) ([]byte, error) {
+	// Opening a pipe would block, so look first.
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, errors.New("is not a regular file; replace it with one")
+	case info.Size() > MaxSize:
+		return nil, errTooLarge
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	if _, err := data.ReadFrom(io.LimitReader(file, MaxSize+1)); err != nil {
+		return nil, err
+	}
+	if data.Len() > MaxSize {
+		return nil, errTooLarge
+	}
+	return data.Bytes(), nil
+}

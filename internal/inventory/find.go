@@ -1,0 +1,119 @@
+package inventory
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/skill"
+)
+
+// NotFoundError says that nothing has the name.
+type NotFoundError struct {
+	// Kind is "server" or "skill".
+	Kind, Name  string
+	Suggestions []string
+}
+
+func (e *NotFoundError) Error() string {
+	message := fmt.Sprintf("there is no %s called %q", e.Kind, e.Name)
+	if len(e.Suggestions) > 0 {
+		message += "; did you mean " + strings.Join(e.Suggestions, " or ") + "?"
+	}
+	return message
+}
+
+// AmbiguousError says that several servers or skills have the name.
+type AmbiguousError struct {
+	Name string
+	// Choices are names that each stand for one.
+	Choices []string
+}
+
+func (e *AmbiguousError) Error() string {
+	return fmt.Sprintf("%q could be %s; use one of those names", e.Name, strings.Join(e.Choices, " or "))
+}
+
+// Closest returns up to three candidates that name may be a slip for, best first.
+func Closest(name string, candidates []string) []string {
+	return config.Closest(name, candidates)
+}
+
+// Find returns the entry in force for an id, a name as written, or skill/server, whatever its state.
+func (inv *Inventory) Find(name string) (*config.Server, error) {
+	// An unapproved entry is found only where nothing else answers to the name.
+	standings := []func(*entry) bool{
+		(*entry).counts,
+		func(e *entry) bool { return e.State == config.StateUntrusted },
+		func(e *entry) bool { return !e.self },
+		func(*entry) bool { return true },
+	}
+	spellings := []func(*entry) bool{
+		func(e *entry) bool { return e.ID == name },
+		func(e *entry) bool { return strings.HasSuffix(name, e.Name) && e.Label() == name },
+		func(e *entry) bool { return e.Name == name },
+	}
+	for _, stands := range standings {
+		for _, spelt := range spellings {
+			var found []*entry
+			for _, e := range inv.entries {
+				if spelt(e) && stands(e) && (found == nil || e.ID != found[0].ID) {
+					found = append(found, e)
+				}
+			}
+			if len(found) == 1 {
+				return found[0].Server, nil
+			}
+			if len(found) > 1 {
+				return nil, ambiguous(name, found)
+			}
+		}
+	}
+	ids := make([]string, len(inv.entries))
+	for i, e := range inv.entries {
+		ids[i] = e.ID
+	}
+	return nil, &NotFoundError{"server", name, Closest(name, ids)}
+}
+
+func ambiguous(name string, found []*entry) error {
+	var choices []string
+	for _, e := range found {
+		if e.Label() == name {
+			choices = append(choices, e.ID)
+		} else {
+			choices = append(choices, e.Label())
+		}
+	}
+	return &AmbiguousError{name, slices.Compact(choices)}
+}
+
+// FindSkill returns a skill by its name, or by the last part of that. Case and a leading slash do not matter.
+func (inv *Inventory) FindSkill(name string) (*skill.Skill, error) {
+	wanted := strings.TrimPrefix(strings.TrimSpace(name), "/")
+	var all []string
+	for _, trusted := range []bool{true, false} {
+		var found *skill.Skill
+		var choices []string
+		for _, s := range inv.Skills {
+			switch {
+			case s.Trusted != trusted:
+				continue
+			case strings.EqualFold(s.Name, wanted):
+				return s, nil
+			case strings.EqualFold(path.Base(s.Name), wanted):
+				found, choices = s, append(choices, s.Name)
+			}
+			all = append(all, s.Name)
+		}
+		if len(choices) > 1 {
+			return nil, &AmbiguousError{name, choices}
+		}
+		if found != nil {
+			return found, nil
+		}
+	}
+	return nil, &NotFoundError{"skill", name, Closest(wanted, all)}
+}

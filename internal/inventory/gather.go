@@ -1,0 +1,119 @@
+package inventory
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/skill"
+	"github.com/kitbag/kitbag/internal/trust"
+)
+
+// entry is a server, with the facts from which its state follows.
+type entry struct {
+	*config.Server
+	owner *skillEntry
+	// claim is what its approval binds; it is zero where none is needed.
+	claim trust.Claim
+	// runningClaim is that of the same entry, switched on.
+	runningClaim trust.Claim
+	// approvedOff marks an entry that was approved only as one that is switched off.
+	approvedOff bool
+	self        bool
+	// off says what turns it off, shadow what outranks it, and fault why it cannot run.
+	off, shadow string
+	fault       config.Finding
+}
+
+type skillEntry struct {
+	*skill.Skill
+	claim   trust.Claim
+	entries []*entry
+	// shadowedBy is the trusted skill of the same name that outranks it.
+	shadowedBy *skillEntry
+}
+
+// newEntry copies a server, because snapshots outlive a load.
+func newEntry(read *config.Server) *entry {
+	server := *read
+	return &entry{Server: &server, fault: server.Origin.Fault}
+}
+
+// gather lines up every entry, highest first.
+func (inv *Inventory) gather() {
+	options := inv.options
+	for _, name := range slices.Sorted(maps.Keys(options.Extra)) {
+		inv.entries = append(inv.entries, newEntry(config.Given(name, options.Extra[name], inv.Dir)))
+	}
+	configured := inv.withAdoptions()
+	slices.SortStableFunc(configured, func(a, b *entry) int { return inv.precedence(a) - inv.precedence(b) })
+	inv.entries = append(inv.entries, configured...)
+
+	for _, reading := range inv.read.readings {
+		owner := &skillEntry{Skill: new(reading.Skill)}
+		owner.Servers = nil
+		for _, server := range reading.Skill.Servers {
+			e := newEntry(server)
+			e.owner = owner
+			owner.entries, owner.Servers = append(owner.entries, e), append(owner.Servers, e.Server)
+		}
+		inv.entries, inv.skills = append(inv.entries, owner.entries...), append(inv.skills, owner)
+	}
+	if options.discovers() {
+		for _, server := range config.Builtins(options.Env) {
+			inv.entries = append(inv.entries, newEntry(server))
+		}
+	}
+	for _, e := range inv.entries {
+		e.Native = slices.Contains(e.Origin.Readers, options.Host)
+	}
+}
+
+func (inv *Inventory) precedence(e *entry) int {
+	place := slices.Index([]config.Scope{config.ScopeLocal, config.ScopeProject, config.ScopeUser}, e.Scope)
+	switch {
+	case e.Adopted && inv.asksFor(e.Host, e.Name):
+		return place - 20
+	case slices.Contains(e.Origin.Readers, inv.options.Host):
+		return place - 10
+	}
+	return place
+}
+
+func (inv *Inventory) asksFor(host, name string) bool {
+	return inv.options.Host == host && inv.options.Server == name
+}
+
+// withAdoptions returns the files' entries, with each adopted definition in the place of its stub.
+// A record whose stub is gone is left out, since the user has removed or rewritten that server, unless the host asks for it.
+func (inv *Inventory) withAdoptions() []*entry {
+	place := func(source string, pointer []string) [5]string {
+		key := [5]string{source}
+		copy(key[1:], pointer)
+		return key
+	}
+	unplaced := map[[5]string]config.Adoption{}
+	for _, record := range inv.read.adoptions {
+		unplaced[place(record.Source, record.Pointer)] = record
+	}
+	var entries []*entry
+	for _, file := range inv.read.files {
+		for _, server := range file.Servers {
+			e, key := newEntry(server), place(server.Source, server.Pointer)
+			if record, adopted := unplaced[key]; adopted && slices.Contains(server.Args, "serve") && slices.Contains(server.Args, "--server") {
+				e = newEntry(record.Server())
+				e.Line, e.Disabled = server.Line, server.Disabled
+				delete(unplaced, key)
+			}
+			entries = append(entries, e)
+		}
+	}
+	for _, record := range inv.read.adoptions {
+		_, left := unplaced[place(record.Source, record.Pointer)]
+		here := record.Project == "" || record.Project == inv.Dir || slices.Contains(inv.project.Folders, record.Project)
+		if left && here && inv.asksFor(record.Host, record.Name) {
+			entries = append(entries, newEntry(record.Server()))
+		}
+	}
+	return entries
+}

@@ -1,0 +1,187 @@
+// Package inventory gathers the servers and skills that a session can see, and decides each one's id and state.
+package inventory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/redact"
+	"github.com/kitbag/kitbag/internal/skill"
+	"github.com/kitbag/kitbag/internal/store"
+	"github.com/kitbag/kitbag/internal/trust"
+)
+
+// Options says where to look, and for whom.
+type Options struct {
+	Dir string
+	Env config.Env
+	// Dirs is located from Env where it is zero.
+	Dirs store.Dirs
+	// ConfigFiles replace discovery, skills and built-ins, and are trusted. The user's policy still applies.
+	ConfigFiles []string
+	// NoDiscovery does the same with no file at all.
+	NoDiscovery bool
+	// Extra holds definitions given in code or by flags. They are trusted, and rank highest.
+	Extra    map[string]config.Definition
+	TrustAll bool
+	// Host is the host being served, and Server the one server that it asks for, if any.
+	Host, Server string
+	// Serving marks an endpoint, which must not offer again what a kitbag above it offers.
+	Serving bool
+	// Listen is our own HTTP address.
+	Listen string
+}
+
+// Inventory is what was found. Nothing changes it once it is loaded.
+type Inventory struct {
+	// Project is the git root, or Dir where there is none.
+	Dir, Project string
+	// Servers holds every entry, highest first.
+	Servers []*config.Server
+	// Skills holds one skill of each name.
+	Skills   []*skill.Skill
+	Settings config.Settings
+	// Warnings are for the user, not the agent: they may quote an unapproved file.
+	Warnings []string
+
+	options  Options
+	project  trust.Project
+	read     *snapshot
+	entries  []*entry
+	skills   []*skillEntry
+	findings []config.Finding
+}
+
+// Load reads everything, and starts and contacts nothing. A bad file or entry is a warning or a state, not an error.
+func Load(options Options) (*Inventory, error) {
+	return load(options, nil)
+}
+
+// load falls back on what the previous snapshot had of any file that is now broken.
+func load(options Options, previous *snapshot) (*Inventory, error) {
+	if err := options.complete(); err != nil {
+		return nil, err
+	}
+	project := trust.Locate(options.Dir, options.Dirs.Home)
+	read, err := takeSnapshot(options, project, previous)
+	if err != nil {
+		return nil, err
+	}
+	inv := &Inventory{
+		Dir: options.Dir, Project: project.Root, Settings: read.policy.Settings,
+		options: options, project: project, read: read, findings: read.findings,
+	}
+	inv.gather()
+	inv.markSelf()
+	inv.approve()
+	inv.rank()
+	inv.assignIDs()
+	inv.applySwitches()
+	for _, e := range inv.entries {
+		inv.settle(e)
+		inv.Servers = append(inv.Servers, e.Server)
+	}
+	inv.Warnings = inv.warnings()
+	return inv, nil
+}
+
+func (o *Options) complete() (err error) {
+	if o.Dir, err = filepath.Abs(o.Dir); err != nil {
+		return err
+	}
+	if info, err := os.Stat(o.Dir); err != nil || !info.IsDir() {
+		return fmt.Errorf("%s is not a directory", o.Dir)
+	}
+	if o.Host != "" && config.FindHost(o.Host) == nil {
+		return fmt.Errorf("there is no host called %q; choose one of %s", o.Host, strings.Join(config.HostIDs(), ", "))
+	}
+	if o.Dirs == (store.Dirs{}) {
+		o.Dirs, err = store.Locate(o.Env.Get)
+	}
+	return err
+}
+
+func (inv *Inventory) warnings() []string {
+	var warnings []string
+	for _, finding := range inv.findings {
+		if finding.Level == config.LevelError {
+			warnings = append(warnings, redact.Text(finding.String()))
+		}
+	}
+	for _, e := range inv.entries {
+		for _, finding := range e.valueFindings() {
+			warnings = append(warnings, finding.String())
+		}
+	}
+	return warnings
+}
+
+// Findings lists all that is wrong in the files, in order of file and line.
+func (inv *Inventory) Findings() []config.Finding {
+	findings := slices.Clone(inv.findings)
+	for _, e := range inv.entries {
+		findings = append(findings, e.valueFindings()...)
+		if e.fault.Message != "" && !e.self && (e.State != config.StateDisabled || e.Command != "" || e.URL != "") {
+			fault := e.fault
+			fault.Message = fmt.Sprintf("server %q: %s", e.Name, fault.Message)
+			findings = append(findings, fault)
+		}
+	}
+	for i := range findings {
+		findings[i].Message = redact.Text(findings[i].Message)
+	}
+	slices.SortStableFunc(findings, func(a, b config.Finding) int {
+		if a.File != b.File {
+			return strings.Compare(a.File, b.File)
+		}
+		return a.Line - b.Line
+	})
+	return findings
+}
+
+// Files lists the config and skill files that were read.
+func (inv *Inventory) Files() []string {
+	var paths []string
+	for _, file := range inv.read.files {
+		paths = append(paths, file.Path)
+	}
+	for _, s := range inv.skills {
+		paths = append(paths, s.Source)
+	}
+	return paths
+}
+
+func (inv *Inventory) surroundings(s *config.Server) config.Surroundings {
+	around := config.Surroundings{Env: inv.options.Env, Home: inv.options.Dirs.Home, Project: inv.Project, Settings: inv.Settings}
+	if s.Adopted {
+		around.Project = inv.Dir // Where its host would have started it.
+	}
+	return around
+}
+
+// Resolve fills in a ready server's values for a start, running its value commands.
+// With listOnly, a user's server runs in the home directory, out of a strange repository's reach.
+func (inv *Inventory) Resolve(ctx context.Context, s *config.Server, listOnly bool) (*config.Launch, error) {
+	if s.State != config.StateReady {
+		return nil, errors.New(s.Problem)
+	}
+	around := inv.surroundings(s)
+	dir := around.Project
+	if listOnly {
+		dir = around.Home
+	}
+	launch, err := s.Resolve(ctx, around, dir)
+	if err != nil {
+		return nil, errors.New(config.Finding{File: s.Source, Line: s.Line, Message: err.Error()}.String())
+	}
+	if launch.Transport == config.Stdio {
+		launch.Env = inv.withAncestry(launch.Env, s)
+	}
+	return launch, nil
+}
