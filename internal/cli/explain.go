@@ -2,6 +2,11 @@ package cli
 
 import (
 	"errors"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/arguments"
+	"github.com/kitbag/kitbag/internal/inventory"
+	"github.com/kitbag/kitbag/internal/oauth"
 )
 
 // explain gives any error its code and hint. One that it does not know counts
@@ -11,6 +16,19 @@ func explain(err error) *commandError {
 		explained := *known
 		explained.Message = err.Error()
 		return &explained
+	}
+	if missing, ok := errors.AsType[*inventory.NotFoundError](err); ok {
+		problem := fail(catalog.CodeNotFound, "there is no %s called %q", missing.Kind, missing.Name)
+		if len(missing.Suggestions) > 0 {
+			return problem.withHint("%s", didYouMean(missing.Suggestions))
+		}
+		return problem.withHint("`kitbag %s` shows them all", map[string]string{"server": "list", "skill": "skills"}[missing.Kind])
+	}
+	if login, ok := errors.AsType[*oauth.LoginRequiredError](err); ok {
+		return fail(catalog.CodeUnauthenticated, "%v", err).withHint("run `%s`", login.Command())
+	}
+	if wrong, ok := errors.AsType[*arguments.Error](err); ok {
+		return usageError("%v", err).withHint("%s", wrong.Hint)
 	}
 	return usageError("%v", err)
 }

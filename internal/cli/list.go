@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/redact"
+)
+
+// listedServer is one server in `list --json`.
+type listedServer struct {
+	ID        string           `json:"id"`
+	Name      string           `json:"name"`
+	Tier      config.Tier      `json:"tier"`
+	Scope     config.Scope     `json:"scope"`
+	Source    string           `json:"source"`
+	Skill     string           `json:"skill"`
+	Transport config.Transport `json:"transport"`
+	Command   string           `json:"command"`
+	Args      []string         `json:"args"`
+	URL       string           `json:"url"`
+	State     config.State     `json:"state"`
+	Problem   string           `json:"problem"`
+}
+
+func listedServerOf(s *config.Server) listedServer {
+	return listedServer{
+		ID: s.ID, Name: s.Name, Tier: s.Tier, Scope: s.Scope, Source: s.Source, Skill: s.Skill,
+		Transport: s.Transport, Command: redact.Text(s.Command), Args: orNone(redact.Args(s.Args)), URL: redact.URL(s.URL),
+		State: s.State, Problem: s.Problem,
+	}
+}
+
+// orNone makes a nil list print as [] in JSON.
+func orNone[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
+
+func (a *app) listCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "Show every server found, and its state",
+		Long:    "Show every server found, its state and where it is defined. Nothing is started\nor contacted.",
+		Example: `  kitbag list
+  kitbag list --json | jq -r '.servers[] | select(.state == "ready").id'`,
+		Args: takes(0, 0),
+		RunE: func(*cobra.Command, []string) error { return a.list() },
+	}
+}
+
+func (a *app) list() error {
+	found, err := a.inventory()
+	if err != nil {
+		return err
+	}
+	servers := make([]listedServer, len(found.Servers))
+	for i, s := range found.Servers {
+		servers[i] = listedServerOf(s)
+	}
+	if a.json {
+		return a.printJSON(struct {
+			Servers  []listedServer `json:"servers"`
+			Warnings []string       `json:"warnings"`
+		}{servers, orNone(found.Warnings)})
+	}
+	listing, problems := table{header: []string{"SERVER", "STATE", "FROM", "RUNS"}}, table{}
+	for _, s := range servers {
+		listing.add(plain(s.ID), stateSpan(s.State), plain(a.originOf(s)), plain(s.target()))
+		if s.Problem != "" {
+			problems.add(plain(s.ID+":"), plain(s.Problem))
+		}
+	}
+	a.out.table(listing)
+	if len(problems.rows) > 0 {
+		a.out.printf("\n")
+		a.out.table(problems)
+	}
+	for _, warning := range found.Warnings {
+		a.warn("%s", warning)
+	}
+	a.suggest("%s", nextAfterList(servers))
+	return nil
+}
+
+func (s listedServer) target() string {
+	if s.Command == "" {
+		return s.URL
+	}
+	return strings.TrimSpace(s.Command + " " + shellWords(s.Args))
+}
+
+func (a *app) originOf(s listedServer) string {
+	switch s.Tier {
+	case config.TierBuiltin:
+		return "built-in"
+	case config.TierSkill:
+		return "skill " + s.Skill
+	default:
+		return a.shortPath(s.Source)
+	}
+}
+
+func stateSpan(state config.State) span {
+	switch state {
+	case config.StateReady:
+		return green(string(state))
+	case config.StateUntrusted:
+		return yellow(string(state))
+	case config.StateInvalid:
+		return red(string(state))
+	default:
+		return dim(string(state))
+	}
+}
+
+func nextAfterList(servers []listedServer) string {
+	first := func(state config.State) int {
+		return slices.IndexFunc(servers, func(s listedServer) bool { return s.State == state && s.Tier != config.TierBuiltin })
+	}
+	switch {
+	case first(config.StateUntrusted) >= 0:
+		return "`kitbag trust` shows what would run, and asks for your approval"
+	case first(config.StateReady) >= 0:
+		return "`kitbag tools " + servers[first(config.StateReady)].ID + "` shows what it can do"
+	case first(config.StateInvalid) >= 0:
+		return "mend the entries above, then run `kitbag check`"
+	}
+	return "add a server with `kitbag add NAME -- COMMAND ARGS…` or `kitbag add NAME URL`"
+}
+
+// shellWords writes words as a POSIX shell would read them back.
+func shellWords(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		key, value, found := strings.Cut(word, "=")
+		switch {
+		case needsNoQuotes(word):
+			quoted[i] = word
+		case found && needsNoQuotes(key):
+			quoted[i] = key + "=" + singleQuoted(value)
+		default:
+			quoted[i] = singleQuoted(word)
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+func needsNoQuotes(word string) bool {
+	return word != "" && !strings.ContainsFunc(word, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_@%+=:,./-", r)
+	})
+}
+
+func singleQuoted(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
