@@ -76,7 +76,7 @@ func (m *Manager) GrantToClient(ctx context.Context, t Target) error {
 	if _, err := m.loadForLogin(t, ""); err != nil {
 		return err
 	}
-	c, err := probe(ctx, newGuard(t).client(), t.URL)
+	c, err := probe(ctx, m.guard(t).client(), t.URL)
 	if err == nil {
 		err = m.update(ctx, t, func(rec *record) error {
 			_, err := m.grantToClient(ctx, t, rec, c)
@@ -207,7 +207,7 @@ func (m *Manager) Logout(ctx context.Context, t Target, opts LogoutOptions) ([]L
 	logouts := []Logout{}
 	for _, account := range slices.Sorted(maps.Keys(removed)) {
 		out := Logout{Account: account}
-		s, err := removed[account].Secret.open(m.vault)
+		s, err := m.open(removed[account])
 		if err == nil && s.Grant.RevokeURL != "" && removed[account].Kind == KindOAuth {
 			err = s.revoke(ctx)
 			out.Revoked = err == nil

@@ -41,7 +41,7 @@ func (m *Manager) discover(ctx context.Context, t Target, c challenge) (*authori
 	if err != nil {
 		return nil, err
 	}
-	a := &authority{guard: newGuard(t)}
+	a := &authority{guard: m.guard(t)}
 	protected, err := findResourceMetadata(ctx, a.guard, server, c.MetadataURL)
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/redact"
 )
 
@@ -26,10 +27,12 @@ type guard struct {
 	Local bool `json:"local,omitempty"`
 	// Named are the origins that the user wrote in the definition. They may lie anywhere.
 	Named []string `json:"named,omitempty"`
+
+	env config.Env // names the proxy; not stored, because each process has its own
 }
 
-func newGuard(t Target) guard {
-	var g guard
+func (m *Manager) guard(t Target) guard {
+	g := guard{env: m.env}
 	if u, err := url.Parse(t.URL); err == nil {
 		g.Local = isLoopback(u.Hostname())
 	}
@@ -84,13 +87,18 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 		closeBody(req)
 		return nil, err
 	}
+	proxy, err := g.env.Proxy()(req.URL)
+	if err != nil {
+		closeBody(req)
+		return nil, errors.New("the proxy that the environment names is not a URL")
+	}
 	dialer := &net.Dialer{}
 	// A proxy resolves names itself, and is what we dial.
-	if proxy, _ := http.ProxyFromEnvironment(req); proxy == nil && !slices.Contains(g.Named, origin(req.URL)) {
+	if proxy == nil && !slices.Contains(g.Named, origin(req.URL)) {
 		dialer.Control = g.checkDial
 	}
 	// These requests are rare, so no connection is kept for somebody to close.
-	once := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dialer.DialContext, DisableKeepAlives: true}
+	once := &http.Transport{Proxy: http.ProxyURL(proxy), DialContext: dialer.DialContext, DisableKeepAlives: true}
 	return once.RoundTrip(req)
 }
 

@@ -10,13 +10,14 @@ import (
 
 	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/oauth/oauthtest"
+	"github.com/kitbag/kitbag/internal/store"
 )
 
 var remoteServer = Target{URL: "https://mcp.example/mcp"}
 
 // The addresses here are only judged, never dialled.
 func TestGuardJudgesAddresses(t *testing.T) {
-	remote, local := newGuard(remoteServer), newGuard(Target{URL: "http://localhost:3000/mcp"})
+	remote, local := new(Manager).guard(remoteServer), new(Manager).guard(Target{URL: "http://localhost:3000/mcp"})
 	for address, want := range map[string]struct{ remote, local bool }{
 		"203.0.113.7":        {true, true},
 		"2001:db8::1":        {true, true},
@@ -48,7 +49,7 @@ func TestGuardJudgesAddresses(t *testing.T) {
 }
 
 func TestGuardJudgesURLs(t *testing.T) {
-	g := newGuard(Target{URL: remoteServer.URL, Auth: config.Auth{Issuer: "https://10.0.0.5/sso", TokenURL: "http://sso.example/token"}})
+	g := new(Manager).guard(Target{URL: remoteServer.URL, Auth: config.Auth{Issuer: "https://10.0.0.5/sso", TokenURL: "http://sso.example/token"}})
 	for address, allowed := range map[string]bool{
 		"https://auth.example/token": true,
 		"https://10.0.0.5/token":     true,
@@ -71,7 +72,7 @@ func TestRemoteMetadataCannotReachLoopback(t *testing.T) {
 	w := newWorld(t, oauthtest.Behaviour{})
 	var reached atomic.Bool
 	local := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
-	remote := newGuard(remoteServer)
+	remote := new(Manager).guard(remoteServer)
 
 	_, byIssuer := w.manager.issuerMetadata(t.Context(), remote, local)
 	_, byToken := grant{TokenURL: local, Guard: remote}.request(t.Context(), map[string][]string{})
@@ -102,4 +103,17 @@ func TestTokenRequestIsNotRedirectedToAnotherOrigin(t *testing.T) {
 	w.target.Auth.TokenURL = redirecting
 	wantError(t, w.tryLogin(LoginOptions{}), "another origin")
 	w.wantRequests("authorization_code", 0)
+}
+
+func TestRefreshGoesThroughTheEnvironmentsProxy(t *testing.T) {
+	var asked atomic.Value
+	proxy := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		asked.Store(r.Method + " " + r.Host)
+		w.WriteHeader(http.StatusBadGateway)
+	}))
+	m := NewManager(store.Dirs{}, config.Env{"KITBAG_CREDENTIALS": "file", "https_proxy": proxy})
+	cred := &credential{Secret: box[secret]{Plain: &secret{Grant: grant{TokenURL: "https://auth.invalid/token"}}}}
+	if _, err := m.refresh(t.Context(), remoteServer, cred); err == nil || asked.Load() != "CONNECT auth.invalid:443" {
+		t.Errorf("the proxy was asked %v; error %v", asked.Load(), err)
+	}
 }

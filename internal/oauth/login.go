@@ -82,7 +82,7 @@ func (l *Login) prepare(ctx context.Context, opts LoginOptions) error {
 	if err != nil {
 		return err
 	}
-	c, err := probe(ctx, newGuard(t).client(), t.URL)
+	c, err := probe(ctx, m.guard(t).client(), t.URL)
 	if err != nil {
 		return err
 	}

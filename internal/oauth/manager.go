@@ -18,6 +18,7 @@ import (
 type Manager struct {
 	loginDir string
 	cacheDir string
+	env      config.Env
 	vault    *vault
 
 	mu         sync.Mutex // guards the fields below
@@ -34,6 +35,7 @@ func NewManager(dirs store.Dirs, env config.Env) *Manager {
 	return &Manager{
 		loginDir:   filepath.Join(dirs.State, "logins"),
 		cacheDir:   filepath.Join(dirs.Cache, "issuers"),
+		env:        env,
 		vault:      &vault{chain: chain, deadline: keychainDeadline},
 		renewals:   map[string]chan struct{}{},
 		authorizes: map[string]*authorization{},

@@ -44,11 +44,17 @@ func (m *Manager) stored(t Target) (bearer, error) {
 	return m.unseal(t, rec.credentialFor(t))
 }
 
+func (m *Manager) open(cred *credential) (secret, error) {
+	s, err := cred.Secret.open(m.vault)
+	s.Grant.Guard.env = m.env
+	return s, err
+}
+
 func (m *Manager) unseal(t Target, cred *credential) (bearer, error) {
 	if cred == nil {
 		return bearer{}, nil
 	}
-	s, err := cred.Secret.open(m.vault)
+	s, err := m.open(cred)
 	if err != nil {
 		return bearer{}, bearer{credential: cred}.loginRequired(t, "one is stored, but "+err.Error())
 	}
@@ -146,7 +152,7 @@ func (m *Manager) queue(ctx context.Context, key string) (release func(), err er
 }
 
 func (m *Manager) refresh(ctx context.Context, t Target, cred *credential) (bearer, error) {
-	s, err := cred.Secret.open(m.vault)
+	s, err := m.open(cred)
 	if err != nil {
 		return bearer{}, err
 	}
