@@ -48,14 +48,18 @@ func looksSecret(name, value string) bool {
 	return false
 }
 
+// Inheritance says how much of our environment the server asks for, or else is due for where it comes from.
+func (s *Server) Inheritance() Inheritance {
+	if s.Origin.Repository || s.Tier == TierSkill {
+		return cmp.Or(s.Inherit, InheritNoSecrets)
+	}
+	return cmp.Or(s.Inherit, InheritAll)
+}
+
 // inherited gives the part of our environment that the server gets, and the secret names that it does not.
 func (x *expansion) inherited() (env Env, withheld []string) {
 	s := x.server
-	usual := InheritAll
-	if s.Origin.Repository || s.Tier == TierSkill {
-		usual = InheritNoSecrets
-	}
-	inherit := cmp.Or(s.Inherit, usual)
+	inherit := s.Inheritance()
 	env = make(Env, len(x.Env))
 	for name, value := range x.Env {
 		secret := looksSecret(name, value)

@@ -130,7 +130,7 @@ func (x *expansion) piece(where slot, p piece, before string) (string, bool) {
 		}
 		return p.text, true
 	case file:
-		text := strings.TrimSpace(x.read(where, p.name, filepath.Dir(x.server.Source)))
+		text := strings.TrimSpace(x.read(where, p.name, p.name, filepath.Dir(x.server.Source)))
 		x.secrets = append(x.secrets, text)
 		return text, true
 	case input:
@@ -203,9 +203,9 @@ func (x *expansion) missing(where slot, p piece) bool {
 	return false
 }
 
-// read returns the text of a file that the definition names. An unapproved definition gets none.
-func (x *expansion) read(where slot, name, base string) string {
-	x.uses = append(x.uses, Use{UseFile, name, where.String()})
+// read returns the text of a file that the definition names, as written and as expanded. An unapproved definition gets none.
+func (x *expansion) read(where slot, written, name, base string) string {
+	x.uses = append(x.uses, Use{UseFile, written, where.String()})
 	if !x.server.Trusted {
 		return ""
 	}

@@ -159,7 +159,7 @@ func (x *expansion) declared() Env {
 	}
 	if s.EnvFile != "" {
 		path := x.path(partEnvFile, s.EnvFile)
-		values, err := godotenv.Unmarshal(x.read(slot{part: partEnvFile}, path, cmp.Or(s.Origin.SkillDir, x.folder())))
+		values, err := godotenv.Unmarshal(x.read(slot{part: partEnvFile}, s.EnvFile, path, cmp.Or(s.Origin.SkillDir, x.folder())))
 		if err != nil {
 			// The library's message quotes the file.
 			x.fail("envFile %s cannot be parsed; write one NAME=value on each line", path)

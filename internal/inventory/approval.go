@@ -32,9 +32,23 @@ func (inv *Inventory) approve() {
 	for _, s := range inv.skills {
 		if !s.Trusted {
 			s.claim = inv.project.SkillClaim(s.Name, s.Source)
-			s.Trusted = inv.options.TrustAll || approvals.Has(s.claim) || slices.ContainsFunc(s.entries, func(e *entry) bool { return e.Trusted })
+			s.Trusted = inv.options.TrustAll || approvals.Has(s.claim) || slices.ContainsFunc(s.entries, func(e *entry) bool { return e.Trusted && !e.approvedOff })
 		}
 	}
+}
+
+// doubtSwitchedOn takes trust back from entries that were approved as off and that a switch has turned on.
+// It reports whether there were any.
+func (inv *Inventory) doubtSwitchedOn() (found bool) {
+	for _, e := range inv.entries {
+		if e.Disabled {
+			continue
+		}
+		if e.claim = e.runningClaim; e.approvedOff {
+			e.Trusted, found = false, true
+		}
+	}
+	return found
 }
 
 // Selection is a set of servers and skills to approve.

@@ -56,6 +56,7 @@ type Inventory struct {
 	entries  []*entry
 	skills   []*skillEntry
 	findings []config.Finding
+	held     map[*config.Server]bool
 }
 
 // Load reads everything, and starts and contacts nothing. A bad file or entry is a warning or a state, not an error.
@@ -73,7 +74,7 @@ func load(options Options, previous *snapshot) (*Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	inv := &Inventory{
+	inv := &Inventory{held: map[*config.Server]bool{},
 		Dir: options.Dir, Project: project.Root, Settings: read.policy.Settings,
 		options: options, project: project, read: read, findings: read.findings,
 	}
@@ -81,11 +82,14 @@ func load(options Options, previous *snapshot) (*Inventory, error) {
 	inv.markSelf()
 	inv.approve()
 	inv.rank()
-	inv.assignIDs()
 	inv.applySwitches()
+	if inv.doubtSwitchedOn() {
+		inv.rank()
+	}
 	for _, e := range inv.entries {
 		inv.settle(e)
 		inv.Servers = append(inv.Servers, e.Server)
+		inv.held[e.Server] = true
 	}
 	inv.Warnings = inv.warnings()
 	return inv, nil
@@ -185,3 +189,11 @@ func (inv *Inventory) Resolve(ctx context.Context, s *config.Server, listOnly bo
 	}
 	return launch, nil
 }
+
+// Address expands what identifies a remote server's login. It runs nothing.
+func (inv *Inventory) Address(s *config.Server) (url string, auth config.Auth) {
+	return s.Address(inv.surroundings(s))
+}
+
+// Holds reports whether s is one of Servers, rather than from another load.
+func (inv *Inventory) Holds(s *config.Server) bool { return inv.held[s] }

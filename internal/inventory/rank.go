@@ -22,8 +22,11 @@ func (e *entry) identity() identity {
 	return identity{e.Skill, e.Name}
 }
 
-// rank finds what shadows what, and chooses one skill of each name.
+// rank finds what shadows what, chooses one skill of each name, and gives out ids.
 func (inv *Inventory) rank() {
+	for _, e := range inv.entries {
+		e.shadow = ""
+	}
 	inv.rankSkills()
 	winners := map[identity]*entry{}
 	byID := map[string]*entry{}
@@ -40,9 +43,11 @@ func (inv *Inventory) rank() {
 			winners[e.identity()], byID[id] = e, e
 		}
 	}
+	inv.assignIDs()
 }
 
 func (inv *Inventory) rankSkills() {
+	inv.Skills = nil
 	places := map[string]int{}
 	winners := map[string]*skillEntry{}
 	for _, s := range inv.skills {

@@ -74,8 +74,15 @@ func listensAt(ancestry []string, address string) bool {
 // runsServe reports whether a command line has `kitbag serve` in it, behind a shell, env or go run or not.
 // With --config and a file that we have not read, that is another set of servers, and no loop.
 func (inv *Inventory) runsServe(s *config.Server) bool {
-	line := s.Command + " " + strings.Join(s.Args, " ")
-	words := strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"';&|()=`, r) })
+	var words []string
+	for _, item := range append([]string{s.Command}, s.Args...) {
+		// Only a script or a flag is taken apart: any other item may be a path with spaces.
+		parts := strings.FieldsFunc(item, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"';&|()=`, r) })
+		if !slices.Contains(parts, "serve") && !strings.HasPrefix(item, "-") {
+			parts = []string{item}
+		}
+		words = append(words, parts...)
+	}
 	serve := slices.Index(words, "serve")
 	if serve < 0 {
 		return false
@@ -90,7 +97,7 @@ func (inv *Inventory) runsServe(s *config.Server) bool {
 // programBefore returns the last word that is neither a flag nor the value of one of kitbag's.
 func programBefore(words []string) string {
 	for i, word := range slices.Backward(words) {
-		isValue := i > 0 && slices.Contains([]string{"-C", "--config", "--session"}, words[i-1])
+		isValue := i > 0 && slices.Contains([]string{"-C", "--directory", "--config", "--session"}, words[i-1])
 		if !isValue && !strings.HasPrefix(word, "-") {
 			return word
 		}

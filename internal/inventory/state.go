@@ -23,12 +23,6 @@ func (inv *Inventory) applySwitches() {
 		if e.Disabled && e.off == "" {
 			e.off = "it is turned off in " + e.Source
 		}
-		if e.approvedOff && !e.Disabled {
-			e.Trusted = false
-		}
-		if !e.Disabled {
-			e.claim = e.runningClaim
-		}
 	}
 }
 
