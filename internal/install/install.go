@@ -1,0 +1,215 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/inventory"
+	"github.com/kitbag/kitbag/internal/oauth"
+	"github.com/kitbag/kitbag/internal/trust"
+)
+
+// Options say what to install or uninstall, and where.
+type Options struct {
+	// Runtime is how to run servers in order to list their tools. Of its Sources, the directory,
+	// the environment and kitbag's folders count: a host gets no --config or --trust of this run.
+	Runtime engine.Options
+	// Host may be empty where Skill is set.
+	Host string
+	// Scope is user or project. Empty is user for Install, and both for Uninstall.
+	Scope config.Scope
+	// Program is the path by which a host starts kitbag.
+	Program string
+	DryRun  bool
+	Skill   bool
+	// Adopt takes over the host's servers: those named in Servers, or with none named, all.
+	Adopt   bool
+	Servers []string
+	// OfferLogin, if set, is called for a server that cannot be adopted without a login.
+	OfferLogin func(context.Context, *oauth.Manager, *oauth.LoginRequiredError) (loggedIn bool, err error)
+}
+
+// ownVariables decide where kitbag finds its files, the keychain and the network.
+var ownVariables = []string{
+	"XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "KITBAG_CREDENTIALS",
+	"CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "GEMINI_CLI_HOME", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OMP_PROFILE",
+	"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
+}
+
+// An installer is one run of Install or Uninstall.
+type installer struct {
+	Options
+	host   *host
+	places config.Places
+	// inventory is what kitbag sees when this host starts it here.
+	inventory *inventory.Inventory
+	// project is the folder whose files are edited at project scope.
+	project string
+	report  *Report
+}
+
+func newInstaller(opt Options) (*installer, error) {
+	given := opt.Runtime.Sources
+	opt.Runtime.Sources = inventory.Options{Dir: given.Dir, Env: given.Env, Dirs: given.Dirs, Host: opt.Host}
+	in := &installer{Options: opt, places: config.Places{Dirs: given.Dirs, Env: given.Env}, report: newReport(opt.DryRun)}
+	var err error
+	if opt.Host != "" || !opt.Skill {
+		if in.host, err = findHost(opt.Host); err != nil {
+			return nil, err
+		}
+	}
+	if in.inventory, err = inventory.Load(opt.Runtime.Sources); err != nil {
+		return nil, err
+	}
+	switch opt.Scope {
+	case "", config.ScopeUser:
+	case config.ScopeProject:
+		if in.host != nil && len(in.host.dialect().Project) == 0 {
+			return nil, fmt.Errorf("%s has no project files; leave out --scope", in.host.dialect().Title)
+		}
+		in.project, err = projectOf(in.inventory, given.Dirs.Home)
+	default:
+		err = fmt.Errorf("there is no scope %q to install in; use user or project", opt.Scope)
+	}
+	return in, err
+}
+
+func projectOf(found *inventory.Inventory, home string) (string, error) {
+	if len(trust.Locate(found.Dir, home).Folders) == 0 {
+		return "", errors.New("the home directory is not a project; go to one, or use --scope user")
+	}
+	return found.Project, nil
+}
+
+// Install connects a host. The report tells what was done, also beside an error.
+func Install(ctx context.Context, opt Options) (*Report, error) {
+	in, err := newInstaller(opt)
+	if err != nil {
+		return newReport(opt.DryRun), err
+	}
+	return in.report, in.install(ctx)
+}
+
+func (in *installer) install(ctx context.Context) error {
+	skills, err := in.skillFiles()
+	if err != nil {
+		return err
+	}
+	if in.host != nil {
+		if err := in.connect(ctx); err != nil {
+			return err
+		}
+	}
+	for _, file := range skills {
+		if err := in.locked(ctx, func() error { return in.writeSkill(ctx, file) }); err != nil {
+			return err
+		}
+	}
+	if in.host == nil || in.DryRun {
+		return nil
+	}
+	return in.warm(ctx)
+}
+
+func (in *installer) connect(ctx context.Context) error {
+	if expandable(in.Program) {
+		return fmt.Errorf("a host could take part of kitbag's path, %s, for a variable; move kitbag to a plainer one", in.Program)
+	}
+	candidates, err := in.candidates()
+	if err != nil {
+		return err
+	}
+	// kitbag's own entry comes first, so that a file that cannot be edited is found before any server is started.
+	if err := in.locked(ctx, func() error { return in.writeOwnEntry(ctx) }); err != nil {
+		return err
+	}
+	if !in.DryRun {
+		if candidates, err = in.tryOut(ctx, candidates); err != nil {
+			return err
+		}
+	}
+	return in.locked(ctx, func() error { return in.writeStubs(ctx, candidates) })
+}
+
+// locked runs work as the only kitbag that edits. A dry run creates nothing, not even the lock.
+func (in *installer) locked(ctx context.Context, work func() error) error {
+	if in.DryRun {
+		return work()
+	}
+	return withEditLock(ctx, in.places.Dirs, work)
+}
+
+// expandable reports whether some host would replace part of an argument.
+func expandable(text string) bool {
+	return strings.Contains(text, "$") || strings.Contains(text, "{env:") || strings.Contains(text, "{file:")
+}
+
+func (in *installer) writeOwnEntry(ctx context.Context) error {
+	own := launch{program: in.Program, inWorkspace: in.host.strays, variables: in.variables(in.served())}
+	if in.host.passing == passNothing && len(own.variables) > 0 {
+		in.report.note("%s passes none of your shell's variables on. Servers need %s: give the values under \"env\" in its kitbag entry.",
+			in.host.dialect().Title, strings.Join(own.variables, ", "))
+	}
+	if in.project != "" {
+		own.program = "kitbag" // The file is for everybody who has the project.
+	}
+	file, err := in.ownFile()
+	if err != nil {
+		return err
+	}
+	return in.editFile(ctx, record{Host: in.Host, Path: file, Project: in.project}, func(e *fileEdit) error {
+		path := in.host.entryPath(e.doc)
+		existing := e.doc.Get(path...)
+		if len(onlyLaunchKeys(existing)) > 0 && !in.host.serves(existing, "") && !runsKitbag(existing) {
+			return fmt.Errorf("%s has a server named %q that does not run `kitbag serve`; rename or remove it, and try again", file, entryName)
+		}
+		return e.put(path, own)
+	})
+}
+
+// ownFile picks the file that has kitbag's entry already, or else the best place for one.
+func (in *installer) ownFile() (string, error) {
+	files := in.host.files(in.places, in.project)
+	for _, file := range files {
+		doc, err := open(file)
+		if err != nil {
+			return "", err
+		}
+		if doc.Get(in.host.entryPath(doc)...) != nil {
+			return file, nil
+		}
+	}
+	return preferredFile(files), nil
+}
+
+// served lists the servers that the host reaches through kitbag's own entry, or will once their variables are set.
+func (in *installer) served() []*config.Server {
+	return slices.DeleteFunc(slices.Clone(in.inventory.Servers), func(s *config.Server) bool {
+		return s.Native || !s.Trusted || s.State != config.StateReady && s.State != config.StateInvalid
+	})
+}
+
+// variables names what the host must be told to pass on, for kitbag to run these servers.
+func (in *installer) variables(servers []*config.Server) []string {
+	var names []string
+	for _, server := range servers {
+		for _, name := range slices.Concat(server.Variables(), server.PassEnv) {
+			// A built-in's key is optional, so most people's files need not mention it.
+			if server.Tier != config.TierBuiltin || in.places.Env.Get(name) != "" {
+				names = append(names, name)
+			}
+		}
+	}
+	for _, name := range ownVariables {
+		if in.host.passing == passByName && in.places.Env.Get(name) != "" {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "HOME" || name == "PATH" })
+}

@@ -1,0 +1,124 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/inventory"
+	"github.com/kitbag/kitbag/internal/oauth"
+	"github.com/kitbag/kitbag/internal/redact"
+)
+
+// listingsAtOnce keeps many slow starters, such as npx, from starving one another into their timeouts.
+const listingsAtOnce = 8
+
+// list lists the tools of the ready servers that pick chooses. It returns each one's outcome.
+func (in *installer) list(ctx context.Context, sources inventory.Options, freshness engine.Freshness, pick func(*config.Server) bool) ([]engine.Outcome, error) {
+	options := in.Runtime
+	options.Sources = sources
+	runtime, err := engine.Open(options)
+	if err != nil {
+		return nil, err
+	}
+	defer runtime.Close()
+	session := runtime.NewSession(engine.SessionOptions{})
+	defer session.Close()
+
+	var outcomes []engine.Outcome
+	for _, server := range runtime.Inventory().Servers {
+		if server.State == config.StateReady && pick(server) {
+			outcomes = append(outcomes, engine.Outcome{Server: server})
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(listingsAtOnce)
+	for i := range outcomes {
+		group.Go(func() error {
+			_, outcomes[i].Err = session.Catalog(ctx, outcomes[i].Server, freshness)
+			return context.Cause(ctx)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	for i, outcome := range outcomes {
+		// Only adoption is worth a login: the host's own login does not come along.
+		need, ok := errors.AsType[*oauth.LoginRequiredError](outcome.Err)
+		if !ok || freshness != engine.Refreshed || in.OfferLogin == nil {
+			continue
+		}
+		switch accepted, err := in.OfferLogin(ctx, runtime.Logins(), need); {
+		case err != nil:
+			outcomes[i].Err = err
+		case accepted:
+			session.Reconnect(outcome.Server)
+			_, outcomes[i].Err = session.Catalog(ctx, outcome.Server, freshness)
+		}
+	}
+	return outcomes, context.Cause(ctx)
+}
+
+// tryOut returns the candidates whose tools kitbag can list right now, and reports the others.
+func (in *installer) tryOut(ctx context.Context, candidates []*config.Server) ([]*config.Server, error) {
+	var working []*config.Server
+	for _, scope := range []config.Scope{config.ScopeUser, config.ScopeLocal} {
+		isCandidate := func(s *config.Server) bool {
+			return s.Scope == scope && slices.ContainsFunc(candidates, func(c *config.Server) bool {
+				return c.Source == s.Source && slices.Equal(c.Pointer, s.Pointer)
+			})
+		}
+		if !slices.ContainsFunc(candidates, isCandidate) {
+			continue
+		}
+		outcomes, err := in.list(ctx, in.sourcesFor(scope), engine.Refreshed, isCandidate)
+		if err != nil {
+			return nil, err
+		}
+		for _, outcome := range outcomes {
+			if outcome.Err == nil {
+				working = append(working, outcome.Server)
+			} else {
+				in.report.Native = append(in.report.Native, failureOf(outcome))
+			}
+		}
+	}
+	return working, nil
+}
+
+// warm fills the cache with all that the host will ask kitbag to list.
+func (in *installer) warm(ctx context.Context) error {
+	outcomes, err := in.list(ctx, in.Runtime.Sources, engine.Listed, func(s *config.Server) bool {
+		return s.Tier == config.TierConfig && (!s.Native || s.Adopted)
+	})
+	for _, outcome := range outcomes {
+		if outcome.Err == nil {
+			in.report.Listed = append(in.report.Listed, outcome.Server.Name)
+		} else {
+			in.report.Unlisted = append(in.report.Unlisted, failureOf(outcome))
+		}
+	}
+	var waiting []string
+	for _, s := range in.inventory.Servers {
+		if s.State == config.StateUntrusted && !s.Native {
+			waiting = append(waiting, s.ID)
+		}
+	}
+	if len(waiting) > 0 {
+		in.report.note("Not offered until you approve them: %s. Run `kitbag trust`, and then this command again.", strings.Join(slices.Compact(waiting), ", "))
+	}
+	return err
+}
+
+func failureOf(outcome engine.Outcome) Failure {
+	reason := outcome.Err.Error()
+	if ours, ok := errors.AsType[*engine.Error](outcome.Err); ok && ours.Hint != "" {
+		reason += "\n" + ours.Hint
+	}
+	return Failure{Server: outcome.Server.Name, Reason: redact.Text(reason), Cause: outcome.Err}
+}

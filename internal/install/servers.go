@@ -1,0 +1,288 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/install/edit"
+	"github.com/kitbag/kitbag/internal/inventory"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// An Entry is a server as Add writes it.
+type Entry struct {
+	Description string            `json:"description,omitempty"`
+	Type        config.Transport  `json:"type,omitempty"`
+	Command     string            `json:"command,omitempty"`
+	Args        []string          `json:"args,omitempty"`
+	Env         map[string]string `json:"env,omitempty"`
+	Cwd         string            `json:"cwd,omitempty"`
+	URL         string            `json:"url,omitempty"`
+	Headers     map[string]string `json:"headers,omitempty"`
+}
+
+// An Addition is a server to add, and where.
+type Addition struct {
+	Name  string
+	Entry Entry
+	Scope config.Scope
+	// Replace allows an entry of that name in the same file to be replaced.
+	Replace bool
+}
+
+// ErrExists is returned by Add for a name that its file has already.
+var ErrExists = errors.New("it has a server of that name already")
+
+// Add writes a server into kitbag's file for a scope, and approves that one entry.
+func Add(ctx context.Context, sources inventory.Options, add Addition) (*Report, error) {
+	report := newReport(false)
+	sources.TrustAll, sources.ConfigFiles = false, nil
+	found, err := inventory.Load(sources)
+	if err != nil {
+		return report, err
+	}
+	file, project, err := fileForScope(found, sources, add.Scope)
+	if err != nil {
+		return report, err
+	}
+	entry, path := wire.Marshal(add.Entry), []string{"mcpServers", add.Name}
+	if i := slices.IndexFunc(found.Servers, func(s *config.Server) bool { return s.Source == file && s.Name == add.Name }); i >= 0 {
+		path = found.Servers[i].Pointer
+	}
+	var action Action
+	err = editConfig(ctx, sources, file, project, func(doc *edit.Document) error {
+		switch existing := doc.Get(path...); {
+		case existing == nil:
+			action = Added
+		case sameJSON(existing, entry):
+			action = Unchanged
+			return nil
+		case add.Replace:
+			action = Updated
+		default:
+			return fmt.Errorf("cannot add %q to %s: %w", add.Name, file, ErrExists)
+		}
+		return explainEdit(file, doc.Set(path, entry))
+	})
+	if err != nil {
+		return report, err
+	}
+	report.add(action, add.Name, file)
+
+	// The approval is of the definition that was loaded, so it goes only to one that is what was written.
+	written := func(s *config.Server) bool {
+		return s.Source == file && slices.Equal(s.Pointer, path) && sameJSON(s.Origin.Entry, entry)
+	}
+	if found, err = inventory.Load(sources); err != nil {
+		return report, err
+	}
+	if i := slices.IndexFunc(found.Servers, written); i >= 0 && !found.Servers[i].Trusted {
+		if err := found.Approve(ctx, inventory.Selection{Servers: found.Servers[i : i+1]}); err != nil {
+			return report, err
+		}
+	}
+	return report, report.noteState(sources, written)
+}
+
+func fileForScope(found *inventory.Inventory, sources inventory.Options, scope config.Scope) (file, project string, err error) {
+	switch scope {
+	case config.ScopeUser:
+		return config.SettingsPath(sources.Dirs), "", nil
+	case config.ScopeProject:
+		project, err = projectOf(found, sources.Dirs.Home)
+		return config.FindHost(config.HostKitbag).ProjectFiles(project)[0], project, err
+	case config.ScopeLocal:
+		project, err = projectOf(found, sources.Dirs.Home)
+		return filepath.Join(project, ".claude", ".mcp.json"), project, err
+	}
+	return "", "", fmt.Errorf("there is no scope %q; use user, project or local", scope)
+}
+
+// noteState tells what stands between a server and its use, now that its file has changed.
+func (r *Report) noteState(sources inventory.Options, match func(*config.Server) bool) error {
+	found, err := inventory.Load(sources)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(found.Servers, match); i >= 0 {
+		server := found.Servers[i]
+		if server.State != config.StateReady {
+			r.note("%s is %s: %s", server.Label(), server.State, server.Problem)
+		}
+		for _, warning := range server.Warnings {
+			r.note("%s", warning)
+		}
+	}
+	return nil
+}
+
+func editConfig(ctx context.Context, sources inventory.Options, file, project string, change func(*edit.Document) error) error {
+	return withEditLock(ctx, sources.Dirs, func() error { return editLocked(ctx, file, project, change) })
+}
+
+func editLocked(ctx context.Context, file, project string, change func(*edit.Document) error) error {
+	return rewrite(ctx, file, modeFor(project), func(old []byte) ([]byte, error) {
+		doc, err := parse(file, old)
+		if err != nil {
+			return nil, err
+		}
+		before := doc.Bytes()
+		if err := change(doc); err != nil || same(before, doc.Bytes()) {
+			return old, err
+		}
+		return doc.Bytes(), nil
+	})
+}
+
+func explainEdit(file string, err error) error {
+	if err != nil {
+		return uneditable(file, err)
+	}
+	return nil
+}
+
+// Remove deletes the entry in force for a name, or with a scope the highest in that scope, from whichever file has it.
+func Remove(ctx context.Context, sources inventory.Options, name string, scope config.Scope) (*Report, error) {
+	report := newReport(false)
+	server, err := findInScope(sources, name, scope)
+	if err != nil {
+		return report, err
+	}
+	if server.Tier != config.TierConfig || len(server.Pointer) == 0 {
+		return report, fmt.Errorf("%s is not in a config file; `kitbag disable %s` turns it off", server.Label(), server.ID)
+	}
+	err = withEditLock(ctx, sources.Dirs, func() error {
+		err := editLocked(ctx, server.Source, server.Origin.Folder, func(doc *edit.Document) error {
+			return explainEdit(server.Source, doc.Delete(server.Pointer))
+		})
+		if err != nil || !server.Adopted {
+			return err
+		}
+		return config.RemoveAdoption(ctx, sources.Dirs, config.Adoption{Source: server.Source, Pointer: server.Pointer})
+	})
+	if err != nil {
+		return report, err
+	}
+	report.add(Removed, server.Name, server.Source)
+	if next, err := findInScope(sources, server.Name, ""); err == nil && next.Source != "" {
+		report.note("%s is also defined in %s, which now applies.", next.Label(), next.Source)
+	}
+	return report, nil
+}
+
+func findInScope(sources inventory.Options, name string, scope config.Scope) (*config.Server, error) {
+	found, err := inventory.Load(sources)
+	if err != nil {
+		return nil, err
+	}
+	server, err := found.Find(name)
+	if err != nil || scope == "" || server.Scope == scope {
+		return server, err
+	}
+	for _, other := range found.Servers {
+		if other.ID == server.ID && other.Scope == scope && other.State != config.StateSelf {
+			return other, nil
+		}
+	}
+	return nil, fmt.Errorf("%s is not defined at scope %q; `kitbag list` shows where it is", server.Label(), scope)
+}
+
+// offLists are the settings that turn servers off by name. Disable adds to the first.
+var offLists = []string{"disabledServers", "disabled_mcps"}
+
+// Disable turns a name off in the settings file, and so in every project. No other file changes.
+func Disable(ctx context.Context, sources inventory.Options, name string) (*Report, error) {
+	report := newReport(false)
+	server, err := findInScope(sources, name, "")
+	if err != nil {
+		return report, err
+	}
+	file := config.SettingsPath(sources.Dirs)
+	var action Action
+	err = editConfig(ctx, sources, file, "", func(doc *edit.Document) error {
+		action = Unchanged
+		listed, _ := wire.ParseArray(doc.Get(offLists[0])) // Append reports what is not a list.
+		if slices.ContainsFunc(listed, func(item wire.Raw) bool { return names(server)(wire.Text(item)) }) {
+			return nil
+		}
+		action = Disabled
+		return explainEdit(file, doc.Append(offLists[:1], server.Label()))
+	})
+	if err == nil {
+		report.add(action, server.Label(), file)
+	}
+	return report, err
+}
+
+func names(server *config.Server) func(string) bool {
+	return func(name string) bool {
+		return name == server.Name || name == server.Label() || name == server.ID
+	}
+}
+
+// Enable takes a server off the settings file's lists, and turns its entry's own switch on.
+func Enable(ctx context.Context, sources inventory.Options, name string) (*Report, error) {
+	report := newReport(false)
+	server, err := findInScope(sources, name, "")
+	if err != nil {
+		return report, err
+	}
+	turnOn := func(file string, change func(*edit.Document) error) error {
+		changed := false
+		err := editConfig(ctx, sources, file, "", func(doc *edit.Document) error {
+			before := doc.Bytes()
+			err := change(doc)
+			changed = !same(before, doc.Bytes())
+			return explainEdit(file, err)
+		})
+		if err == nil && changed {
+			report.add(Enabled, server.Label(), file)
+		}
+		return err
+	}
+	err = turnOn(config.SettingsPath(sources.Dirs), func(doc *edit.Document) error {
+		for _, list := range offLists {
+			if err := doc.DeleteElements([]string{list}, names(server)); err != nil {
+				return err
+			}
+		}
+		for _, override := range wire.Fields(doc.Get("overrides")) {
+			if names(server)(override.Name) {
+				if err := switchOn(doc, []string{"overrides", override.Name}); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	if err == nil && server.Tier == config.TierConfig && len(server.Pointer) > 0 {
+		err = turnOn(server.Source, func(doc *edit.Document) error { return switchOn(doc, server.Pointer) })
+	}
+	if err != nil {
+		return report, err
+	}
+	if after, err := findInScope(sources, name, ""); err == nil && after.State == config.StateDisabled {
+		cause, _, _ := strings.Cut(after.Problem, "; run ")
+		return report, fmt.Errorf("%s is still off: %s; turn it on there", after.Label(), cause)
+	}
+	if len(report.Changes) == 0 {
+		report.add(Unchanged, server.Label(), server.Source)
+	}
+	return report, report.noteState(sources, func(s *config.Server) bool { return s.Source == server.Source && s.Label() == server.Label() })
+}
+
+func switchOn(doc *edit.Document, entry []string) error {
+	for key, on := range map[string]string{"enabled": "true", "disabled": "false"} {
+		if value := doc.Get(below(entry, key)...); value != nil && !strings.EqualFold(strings.Trim(string(value), `"`), on) {
+			if err := doc.Set(below(entry, key), wire.Raw(on)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/kitbag/kitbag/internal/config"
+)
+
+// Uninstall undoes Install in the user's files and this project's. With Skill it only removes the skill.
+// A file that cannot be restored keeps its record, and does not stop the others.
+func Uninstall(ctx context.Context, opt Options) (*Report, error) {
+	in, err := newInstaller(opt)
+	if err != nil {
+		return newReport(opt.DryRun), err
+	}
+	return in.report, in.locked(ctx, func() error { return in.uninstall(ctx) })
+}
+
+func (in *installer) uninstall(ctx context.Context) error {
+	records, err := in.recordsToUndo()
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, r := range slices.Backward(records) {
+		undo := in.restoreFile
+		if r.Skill != "" {
+			undo = in.removeSkill
+		}
+		if err := undo(ctx, r); err != nil {
+			failures = append(failures, err)
+		}
+	}
+	if !in.DryRun && len(failures) == 0 {
+		// A skill may lie in a folder that was made for a config, or the other way round.
+		for _, r := range slices.Backward(records) {
+			r.removeEmptyFolders()
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (in *installer) recordsToUndo() ([]record, error) {
+	saved, err := loadRecords(in.places.Dirs)
+	if err != nil {
+		return nil, err
+	}
+	var records []record
+	for _, r := range saved {
+		switch {
+		case r.Host != in.Host || in.Skill && r.Skill == "":
+		case r.Project == in.project || in.Scope == "" && r.Project == in.inventory.Project:
+			records = append(records, r)
+		case in.Scope == "":
+			in.report.note("kitbag stays in %s, which is another project's; run this command there too.", r.Path)
+		}
+	}
+	if in.Skill {
+		return records, nil
+	}
+	// An entry may have come with the project or with the user's dotfiles, and so have no record here.
+	for _, file := range in.host.files(in.places, in.project) {
+		if blank := (record{Host: in.Host, Path: file, Project: in.project}); !slices.ContainsFunc(records, blank.sameFile) {
+			records = append(records, blank)
+		}
+	}
+	return records, nil
+}
+
+func (in *installer) restoreFile(ctx context.Context, r record) error {
+	adoptions, err := in.adoptionsIn(r.Path)
+	if err != nil {
+		return err
+	}
+	hadRecord := len(r.Entries) > 0
+	for _, a := range adoptions {
+		if !slices.ContainsFunc(r.Entries, func(c entryChange) bool { return slices.Equal(c.Path, a.Pointer) }) {
+			r.Entries = append(r.Entries, entryChange{Path: a.Pointer, Server: a.Name, Before: a.Entry})
+		}
+	}
+	var undone []entryChange
+	err = in.rewrite(ctx, r, func(old []byte) (content []byte, err error) {
+		if content, undone, err = r.undo(in.host, old); err != nil || content == nil {
+			return content, err
+		}
+		doc, err := parse(r.Path, content)
+		if err != nil {
+			return nil, err
+		}
+		path := in.host.entryPath(doc)
+		if !in.host.serves(doc.Get(path...), "") {
+			return content, nil
+		}
+		undone = append(slices.DeleteFunc(undone, func(c entryChange) bool { return c.Server == "" }), entryChange{Path: path})
+		err = doc.Delete(path)
+		return doc.Bytes(), err
+	})
+	if err != nil {
+		return err
+	}
+	in.reportUndone(r, undone, adoptions)
+	if in.DryRun {
+		return nil
+	}
+	for _, adoption := range adoptions {
+		if err := config.RemoveAdoption(ctx, in.places.Dirs, adoption); err != nil {
+			return err
+		}
+	}
+	if !hadRecord {
+		return nil
+	}
+	return r.emptied().save(ctx, in.places.Dirs)
+}
+
+func (in *installer) reportUndone(r record, undone []entryChange, adoptions []config.Adoption) {
+	for _, change := range undone {
+		action := Restored
+		if change.Before == nil {
+			action = Removed
+		}
+		in.report.add(action, change.Path[len(change.Path)-1], r.Path)
+	}
+	for _, a := range adoptions {
+		if !slices.ContainsFunc(undone, func(c entryChange) bool { return slices.Equal(c.Path, a.Pointer) }) {
+			in.report.note("%s no longer runs through kitbag in %s, so it stays as it is now.", a.Name, r.Path)
+		}
+	}
+}
