@@ -74,9 +74,9 @@ func load(options Options, previous *snapshot) (*Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	inv := &Inventory{held: map[*config.Server]bool{},
+	inv := &Inventory{
 		Dir: options.Dir, Project: project.Root, Settings: read.policy.Settings,
-		options: options, project: project, read: read, findings: read.findings,
+		options: options, project: project, read: read, findings: read.findings, held: map[*config.Server]bool{},
 	}
 	inv.gather()
 	inv.markSelf()

@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/oauth"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// How soon hosts hear of a login or logout made elsewhere. Requests see it at once.
+const loginPoll = time.Second
+
+// withLogin runs attempt, which redoes everything from taking the connection.
+// When a server refuses it for want of a login that the client can show to its
+// user, it runs again after that login.
+func (s *Session) withLogin(ctx context.Context, server *config.Server, req *Request, attempt func() error) error {
+	for prompts := 0; ; prompts++ {
+		err := attempt()
+		if err == nil || prompts == oauth.MaxPrompts || !s.elicitsLogins(req) {
+			return err
+		}
+		// Only this code says that the server did not take the request.
+		refusal, ours := errors.AsType[*Error](err)
+		need, mendable := errors.AsType[*oauth.LoginRequiredError](err)
+		if !ours || refusal.Code != catalog.CodeUnauthenticated || !mendable || !need.Interactive() {
+			return err
+		}
+		if err := s.elicitLogin(ctx, server, req, need); err != nil {
+			failed := *refusal
+			failed.Message += "\nthe login did not complete: " + err.Error()
+			return &failed
+		}
+	}
+}
+
+func (s *Session) elicitsLogins(req *Request) bool {
+	// A login is the machine's user's, and returns to the machine's loopback. A caller
+	// with a name of its own may be somebody else, somewhere else.
+	return s.options.Caller == "" && s.runtime.options.Prompter == nil && req.Peer != nil && wire.TakesInput(req.Method) &&
+		wire.Fields(req.Client.Capabilities).Object("elicitation").Has("url")
+}
+
+func (s *Session) elicitLogin(ctx context.Context, server *config.Server, req *Request, need *oauth.LoginRequiredError) error {
+	var named wire.Object // set once a legacy client has accepted
+	err := s.runtime.logins.Authorize(ctx, need, func(ctx context.Context, _, address string) error {
+		var id wire.Object
+		if !req.Client.IsModern() {
+			id = id.With("elicitationId", wire.String(rand.Text()))
+		}
+		message := fmt.Sprintf("Log in to the MCP server %q, and kitbag will go on with the request.", server.ID)
+		answer, err := req.Peer.Ask(ctx, "elicitation/create",
+			id.With("mode", wire.String("url")).With("url", wire.String(address)).With("message", wire.String(message)).Raw())
+		if err != nil {
+			return errors.New("the host did not show it")
+		}
+		if wire.Fields(answer).Text("action") != "accept" {
+			return errors.New("the user declined it")
+		}
+		named = id
+		return nil
+	})
+	if named != nil {
+		req.Peer.Notify("notifications/elicitation/complete", named.Raw())
+	}
+	return err
+}
+
+// LoginTarget is a remote server as its logins know it. It runs no value command.
+func (s *Session) LoginTarget(server *config.Server) oauth.Target {
+	return targetOf(s.Inventory(), server)
+}
+
+// watchLogins announces a server's lists when its account changes, because a
+// server that was refused at first gave the host no tools to call.
+func (r *Runtime) watchLogins() {
+	if !r.options.Watch {
+		return
+	}
+	before := r.accounts()
+	r.spawn(func() {
+		ticker := time.NewTicker(loginPoll)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-r.ctx.Done():
+				return
+			case <-ticker.C:
+			}
+			now := r.accounts()
+			for _, server := range r.Inventory().Servers {
+				if account, known := before[server.Fingerprint]; known && server.State == config.StateReady && account != now[server.Fingerprint] {
+					r.accountChanged(server)
+				}
+			}
+			before = now
+		}
+	})
+}
+
+// accounts gives who is logged in to each server that can have a login, by fingerprint.
+func (r *Runtime) accounts() map[string]string {
+	inv := r.Inventory()
+	accounts := map[string]string{}
+	for _, server := range inv.Servers {
+		if server.State == config.StateReady && server.Transport != config.Stdio && !server.Auth.Off {
+			accounts[server.Fingerprint] = r.accountOf(targetOf(inv, server))
+		}
+	}
+	return accounts
+}
+
+func (r *Runtime) accountChanged(server *config.Server) {
+	r.listers.forget(server.Fingerprint)
+	for _, s := range r.openSessions() {
+		s.remember(server, func(known *acquaintance) { known.trouble = nil })
+		s.announce(server, allLists)
+	}
+}

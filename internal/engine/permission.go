@@ -1,0 +1,46 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/redact"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// How much of a call's arguments the user is shown.
+const shownArguments = 2000
+
+// askPermission has the user decide on a use whose permission is "ask".
+func askPermission(ctx context.Context, server *config.Server, req *Request) error {
+	target, _ := wire.Target(req.Method, req.Params)
+	what := redact.Line(server.ID + "." + target)
+	refusal := &Error{Code: catalog.CodePermissionDenied}
+	modes := wire.Fields(req.Client.Capabilities).Object("elicitation")
+	if req.Peer == nil || !req.Client.Answers("elicitation/create") || modes.Has("url") && !modes.Has("form") {
+		refusal.Message = what + " needs the user's permission, and nobody can be asked here"
+		refusal.Hint = fmt.Sprintf("use a terminal or a host that supports elicitation, or allow %s in kitbag's permissions", catalog.PermissionKey(what))
+		return refusal
+	}
+	question := "Allow " + what
+	if arguments := req.Params.Get("arguments"); len(arguments) > len("{}") {
+		shown := fmt.Sprintf("%.*s", shownArguments, redact.Printable(redact.Text(string(arguments[:min(len(arguments), 8*shownArguments)]))))
+		if len(arguments) > shownArguments {
+			shown += fmt.Sprintf("… (%d bytes in all)", len(arguments))
+		}
+		question += " with " + shown
+	}
+	answer, err := req.Peer.Ask(ctx, "elicitation/create", wire.Object{}.
+		With("message", wire.String(question+"?")).
+		With("requestedSchema", wire.Raw(`{"type":"object","properties":{}}`)).Raw())
+	if err == nil && wire.Fields(answer).Text("action") == "accept" {
+		return nil
+	}
+	refusal.Message, refusal.Hint = "the user did not allow "+what, "do not try again unless they ask for it"
+	if ctx.Err() != nil {
+		refusal.Cause = ctx.Err()
+	}
+	return refusal
+}
