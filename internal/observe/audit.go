@@ -1,0 +1,77 @@
+package observe
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/redact"
+)
+
+// longestArguments keeps one caller's large requests from filling the disk.
+const longestArguments = 64 << 10
+
+// auditLog appends each line with one write, so processes may share the file.
+type auditLog struct {
+	file      *os.File
+	arguments bool
+	logger    *slog.Logger
+	failing   atomic.Bool
+}
+
+type auditEntry struct {
+	Time       time.Time `json:"time"`
+	Caller     string    `json:"caller"`
+	Server     string    `json:"server"`
+	Method     string    `json:"method"`
+	Tool       string    `json:"tool,omitempty"`
+	Name       string    `json:"name,omitempty"` // of a prompt or resource
+	Outcome    string    `json:"outcome"`
+	DurationMS float64   `json:"duration_ms"`
+	RequestID  string    `json:"request_id"`
+	TraceID    string    `json:"trace_id,omitempty"`
+	// Arguments is JSON as text, because masking and cutting may break its syntax.
+	Arguments string `json:"arguments,omitempty"`
+}
+
+func openAudit(options Options) (*auditLog, error) {
+	file, err := os.OpenFile(options.AuditFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot write the audit log: %w", err)
+	}
+	return &auditLog{file: file, arguments: options.AuditArguments, logger: options.Logger}, nil
+}
+
+func (l *auditLog) record(ctx context.Context, call engine.Call, outcome string, took time.Duration) {
+	entry := auditEntry{
+		Time: time.Now().UTC(), Caller: call.Caller, Server: call.Server, Method: call.Method,
+		Outcome: outcome, DurationMS: float64(took.Microseconds()) / 1000, RequestID: call.RequestID,
+	}
+	if call.Method == toolsCall {
+		entry.Tool = call.Name
+	} else {
+		entry.Name = call.Name
+	}
+	if span := trace.SpanContextFromContext(ctx); span.IsValid() {
+		entry.TraceID = span.TraceID().String()
+	}
+	if l.arguments {
+		arguments := call.Params.Get("arguments")
+		entry.Arguments = redact.Text(string(arguments[:min(len(arguments), longestArguments)]))
+	}
+	encoder := json.NewEncoder(l.file)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(entry)
+	if wasFailing := l.failing.Swap(err != nil); err != nil && !wasFailing {
+		l.logger.Error("the audit log is losing entries", "cause", err)
+	}
+}
+
+func (l *auditLog) close() { _ = l.file.Close() }
