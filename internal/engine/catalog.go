@@ -81,6 +81,14 @@ func (c *Catalog) Offers(capability string) bool { return wire.Fields(c.Capabili
 // Refusal says why a listed tool is not offered, or is nil.
 func (c *Catalog) Refusal(name string) *Error { return c.refused[name] }
 
+// Missing explains a tool that is not offered.
+func (c *Catalog) Missing(name string) *Error {
+	if refusal := c.Refusal(name); refusal != nil {
+		return refusal
+	}
+	return noSuchTool(c.Server, name, c.Tools)
+}
+
 // view applies policy, pins and repairs to a listing.
 func (s *Session) view(ctx context.Context, rules policy, l *listing) (view *Catalog, err error) {
 	server := rules.server

@@ -53,6 +53,7 @@ type sessionState struct {
 	options SessionOptions
 	ctx     context.Context // ends with the session
 	cancel  context.CancelFunc
+	search  searchCache
 
 	mu      sync.Mutex // guards the fields below
 	client  *wire.Client
@@ -94,6 +95,9 @@ func (s *Session) Inventory() *inventory.Inventory {
 	}
 	return s.runtime.Inventory()
 }
+
+// ReadOnly reports whether the session is offered only read-only tools.
+func (s *Session) ReadOnly() bool { return s.options.ReadOnly }
 
 // SetClient replaces SessionOptions.Client.
 func (s *Session) SetClient(client wire.Client) {

@@ -1,0 +1,222 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/index"
+	"github.com/kitbag/kitbag/internal/inventory"
+	"github.com/kitbag/kitbag/internal/skill"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// summaryLength is how much of a description a hit shows, in characters.
+const summaryLength = 200
+
+// Query is one search. Without Text it finds everything, in the servers' order.
+type Query struct {
+	Text string
+	// Server keeps the search to one server, which is listed if it never was.
+	Server string
+	// A Limit of 0 is no limit.
+	Offset, Limit int
+	// Wait bounds the wait for servers that were never listed; 0 waits for all.
+	Wait time.Duration
+}
+
+// Found is one page of a search.
+type Found struct {
+	Hits  []Hit
+	Total int
+	// Unlisted says, for each server whose tools could not be searched, why not.
+	Unlisted []string
+}
+
+// Hit is a tool or, without Tool, a server that was never listed or a skill.
+type Hit struct {
+	Server      string `json:"server"`
+	Tool        string `json:"tool,omitempty"`
+	Signature   string `json:"signature"`
+	Description string `json:"description"`
+	Skill       string `json:"skill,omitempty"`
+	// InputSchema comes, with the whole description, when the query is the tool's name.
+	InputSchema wire.Raw `json:"inputSchema,omitempty"`
+	// Source is nil for a skill.
+	Source *config.Server `json:"-"`
+}
+
+// Search ranks what the session may use. Config servers are listed first if they
+// never were; the others are found by their descriptions until they are named.
+func (s *Session) Search(ctx context.Context, query Query) (*Found, error) {
+	var only *config.Server
+	if query.Server != "" {
+		var err error
+		if only, err = s.Server(query.Server); err != nil {
+			return nil, err
+		}
+	}
+	inv := s.Inventory()
+	found := &Found{Hits: []Hit{}}
+	outcomes := s.searchable(ctx, only, query.Wait)
+	for _, outcome := range outcomes {
+		switch {
+		case outcome.Err == nil:
+		case outcome.Server == only || ctx.Err() != nil:
+			return nil, outcome.Err
+		case only == nil:
+			found.Unlisted = append(found.Unlisted, inOneLine(outcome.Err))
+		}
+	}
+	corpus := s.search.corpusFor(inv, outcomes, s.Skills)
+	text := strings.TrimSpace(query.Text)
+	ranked := corpus.rank(text)
+	if only != nil {
+		ranked = slices.DeleteFunc(ranked, func(i int) bool { return corpus.entries[i].server != only })
+	}
+	found.Total = len(ranked)
+	ranked = ranked[min(max(query.Offset, 0), len(ranked)):]
+	if query.Limit > 0 {
+		ranked = ranked[:min(query.Limit, len(ranked))]
+	}
+	for _, i := range ranked {
+		found.Hits = append(found.Hits, corpus.entries[i].hit(text))
+	}
+	return found, nil
+}
+
+// searchable returns every ready server, with its catalog where there is one.
+func (s *Session) searchable(ctx context.Context, only *config.Server, wait time.Duration) []Outcome {
+	var outcomes []Outcome
+	var unlisted []*config.Server
+	var positions []int
+	for _, server := range s.Servers() {
+		if server.State != config.StateReady {
+			continue
+		}
+		cached, err := s.Catalog(ctx, server, Cached)
+		if cached == nil && err == nil && (server == only || only == nil && server.Tier == config.TierConfig) {
+			unlisted, positions = append(unlisted, server), append(positions, len(outcomes))
+		}
+		outcomes = append(outcomes, Outcome{server, cached, err})
+	}
+	for i, outcome := range s.Catalogs(ctx, unlisted, wait) {
+		outcomes[positions[i]] = outcome
+	}
+	return outcomes
+}
+
+// searchCache keeps a session's index for as long as its catalogs are the same.
+type searchCache struct {
+	mu       sync.Mutex
+	inv      *inventory.Inventory
+	outcomes []Outcome
+	corpus   *corpus
+}
+
+func (c *searchCache) corpusFor(inv *inventory.Inventory, outcomes []Outcome, skills func() []*skill.Skill) *corpus {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	same := func(a, b Outcome) bool { return a.Server == b.Server && a.Catalog == b.Catalog }
+	if c.inv != inv || !slices.EqualFunc(c.outcomes, outcomes, same) {
+		c.inv, c.outcomes, c.corpus = inv, outcomes, newCorpus(outcomes, skills())
+	}
+	return c.corpus
+}
+
+// A corpus holds only what policy lets the session see, so not even the ranking
+// tells of anything else.
+type corpus struct {
+	entries []searchEntry
+	search  *index.Search
+}
+
+// A searchEntry has a tool and its server, a server alone, or a skill alone.
+type searchEntry struct {
+	server *config.Server
+	tool   *Tool
+	skill  string
+	about  string // the description, where there is no tool
+}
+
+func newCorpus(outcomes []Outcome, skills []*skill.Skill) *corpus {
+	c := &corpus{}
+	var documents []index.Document
+	purposes, represented := map[string]string{}, map[string]bool{}
+	for _, each := range skills {
+		purposes[each.Name] = each.Description
+	}
+	for _, outcome := range outcomes {
+		server := outcome.Server
+		names, about := server.Label(), server.Description+" "+purposes[server.Skill]
+		if outcome.Catalog == nil || len(outcome.Catalog.Tools) == 0 {
+			c.entries = append(c.entries, searchEntry{server: server, skill: server.Skill, about: cmp.Or(server.Description, purposes[server.Skill])})
+			documents = append(documents, index.Document{Name: names, Description: about})
+			represented[server.Skill] = true
+			continue
+		}
+		about = index.Summary(about, 5*summaryLength) // It is repeated for every tool.
+		for i := range outcome.Catalog.Tools {
+			tool := &outcome.Catalog.Tools[i]
+			document := tool.Document(names)
+			document.Parameters += " " + about
+			c.entries, documents = append(c.entries, searchEntry{server: server, tool: tool, skill: server.Skill}), append(documents, document)
+		}
+	}
+	for _, each := range skills {
+		if !represented[each.Name] {
+			c.entries = append(c.entries, searchEntry{skill: each.Name, about: each.Description})
+			documents = append(documents, index.Document{Name: each.Name, Description: each.Description})
+		}
+	}
+	c.search = index.NewSearch(documents)
+	return c
+}
+
+// rank puts the tools that text names exactly before the rest.
+func (c *corpus) rank(text string) []int {
+	var first []int
+	for i := range c.entries {
+		if text == "" || c.entries[i].named(text) {
+			first = append(first, i)
+		}
+	}
+	rest := slices.DeleteFunc(c.search.Rank(text), func(i int) bool {
+		_, taken := slices.BinarySearch(first, i)
+		return taken
+	})
+	return append(first, rest...)
+}
+
+func (e *searchEntry) named(text string) bool {
+	if e.tool == nil {
+		return false
+	}
+	server, ends := strings.CutSuffix(text, e.tool.Name)
+	return text == e.tool.Direct || ends && (server == "" || server == e.server.ID+"." || server == e.server.Name+".")
+}
+
+func (e *searchEntry) hit(text string) Hit {
+	hit := Hit{Skill: e.skill, Source: e.server, Description: index.Summary(e.about, summaryLength)}
+	if e.server != nil {
+		hit.Server = e.server.ID
+	}
+	switch {
+	case e.tool != nil:
+		hit.Tool, hit.Signature = e.tool.Name, index.Signature(e.tool.Tool)
+		hit.Description = index.Summary(cmp.Or(e.tool.Description, e.tool.Title), summaryLength)
+		if e.named(text) {
+			hit.Description, hit.InputSchema = e.tool.Description, e.tool.InputSchema
+		}
+	case e.skill != "":
+		hit.Signature = fmt.Sprintf("skill(name=%q)", e.skill)
+	default:
+		hit.Signature = fmt.Sprintf("search_tools(server=%q)", e.server.ID)
+	}
+	return hit
+}

@@ -1,0 +1,178 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/index"
+	"github.com/kitbag/kitbag/internal/inventory"
+	"github.com/kitbag/kitbag/internal/skill"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+const (
+	// skillWait leaves an agent its instructions before its host gives up on the call.
+	skillWait = 20 * time.Second
+	// maxShownItems bounds each list of resources and prompts in a skill's text.
+	maxShownItems = 50
+	// failureLength bounds the line about a server that failed, in characters.
+	failureLength = 600
+)
+
+// Skills returns the approved skills that the session may load.
+func (s *Session) Skills() []*skill.Skill {
+	return slices.DeleteFunc(slices.Clone(s.Inventory().Skills), func(each *skill.Skill) bool { return !each.Trusted || !s.showsSkill(each) })
+}
+
+// showsSkill keeps a caller who is confined to some servers to the skills of those.
+func (s *Session) showsSkill(each *skill.Skill) bool {
+	return s.options.Allow == nil || len(s.ServersOf(each)) > 0
+}
+
+// ServersOf returns those of a skill's servers that the session may know of, in any state.
+func (s *Session) ServersOf(each *skill.Skill) []*config.Server {
+	inv := s.Inventory()
+	return slices.DeleteFunc(slices.Clone(each.Servers), func(server *config.Server) bool { return !s.shows(inv, server) })
+}
+
+// Skill returns a skill's instructions, then what its servers offer. A server
+// that fails gets one line, and the skill still loads.
+func (s *Session) Skill(ctx context.Context, name string) (string, error) {
+	found, err := s.findSkill(name)
+	if err != nil {
+		return "", err
+	}
+	body, err := found.Body()
+	if err != nil {
+		return "", &Error{Code: catalog.CodeInvalidArgument, Message: fmt.Sprintf("skill %q cannot be read: %v", found.Name, err), Hint: "correct that file", Cause: err}
+	}
+	var wait time.Duration
+	if s.options.Serving {
+		wait = skillWait
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "# Skill: %s\n\nIts files are in %s\n\n%s\n", found.Name, found.Dir, body)
+	for _, outcome := range s.Catalogs(ctx, s.ServersOf(found), wait) {
+		fmt.Fprintf(&text, "\n## MCP server: %s\n\n", outcome.Server.ID)
+		if outcome.Err != nil {
+			fmt.Fprintf(&text, "Not available: %s\n", inOneLine(outcome.Err))
+		} else {
+			describeServer(&text, outcome.Catalog)
+		}
+	}
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
+	}
+	return text.String(), nil
+}
+
+func (s *Session) findSkill(name string) (*skill.Skill, error) {
+	found, err := s.Inventory().FindSkill(name)
+	switch {
+	case errors.As(err, new(*inventory.NotFoundError)), err == nil && !s.showsSkill(found):
+		return nil, s.noSuchSkill(name)
+	case err != nil:
+		return nil, &Error{Code: catalog.CodeInvalidArgument, Message: err.Error(), Cause: err}
+	case !found.Trusted:
+		return nil, &Error{
+			Code:    catalog.CodePermissionDenied,
+			Message: fmt.Sprintf("skill %q is not approved", found.Name),
+			Hint:    "the user can review and approve it with `kitbag trust`",
+		}
+	}
+	return found, nil
+}
+
+// noSuchSkill suggests only what the session may know of.
+func (s *Session) noSuchSkill(name string) *Error {
+	var names []string
+	for _, each := range s.Skills() {
+		names = append(names, each.Name)
+	}
+	failure := &Error{Code: catalog.CodeNotFound, Message: fmt.Sprintf("there is no skill named %.100q", name)}
+	server, _ := s.Server(name)
+	switch similar := inventory.Closest(name, names); {
+	case server != nil && server.Skill != "":
+		failure.Hint = fmt.Sprintf("that is a server of the skill %q", server.Skill)
+	case server != nil:
+		failure.Hint = fmt.Sprintf("that is a server, and needs no skill: search_tools(server=%q) or `kitbag tools %[1]s` lists its tools", server.ID)
+	case len(similar) > 0:
+		failure.Hint = didYouMean(similar)
+	case len(names) > 0:
+		failure.Hint = "the skills are " + index.Summary(strings.Join(names, ", "), failureLength)
+	default:
+		failure.Hint = "no skill is installed and approved; `kitbag skills` shows what was found"
+	}
+	return failure
+}
+
+// inOneLine gives a failure's cause and fix.
+func inOneLine(err error) string {
+	line := index.Summary(err.Error(), failureLength)
+	if failure, ok := errors.AsType[*Error](err); ok && failure.Hint != "" {
+		line += " (" + failure.Hint + ")"
+	}
+	return line
+}
+
+func describeServer(text *strings.Builder, offered *Catalog) {
+	id := offered.Server.ID
+	fmt.Fprintf(text, "Use it through skill_mcp(mcp_name=%q, tool_name or resource_name or prompt_name, arguments={…}), or in a shell with `kitbag call %s.TOOL key=value`.\n", id, id)
+	if instructions := strings.TrimSpace(offered.Instructions); instructions != "" {
+		fmt.Fprintf(text, "\n%s\n", instructions)
+	}
+	for _, tool := range offered.Tools {
+		fmt.Fprintf(text, "\n### Tool: %s\n", tool.Name)
+		if description := strings.TrimSpace(tool.Description); description != "" {
+			fmt.Fprintf(text, "%s\n", description)
+		}
+		fmt.Fprintf(text, "inputSchema: %s\n", wire.Marshal(wire.Fields(tool.InputSchema).Without("$schema").Raw()))
+	}
+	describeItems(text, "Resources", offered.Resources, func(item wire.Object) string { return item.Text("uri") })
+	describeItems(text, "Resource templates", offered.Templates, func(item wire.Object) string { return item.Text("uriTemplate") })
+	describeItems(text, "Prompts", offered.Prompts, promptSignature)
+	for _, withheld := range offered.Withheld {
+		fmt.Fprintf(text, "\nThe tool %.100q is withheld: %s\n", withheld.Tool, withheld.Reason)
+	}
+	for _, note := range offered.Notes {
+		fmt.Fprintf(text, "\nNote: %s\n", note)
+	}
+}
+
+func describeItems(text *strings.Builder, heading string, items []wire.Raw, name func(wire.Object) string) {
+	if len(items) > 0 {
+		fmt.Fprintf(text, "\n### %s\n", heading)
+	}
+	for i, raw := range items {
+		if i == maxShownItems {
+			fmt.Fprintf(text, "- and %d more\n", len(items)-i)
+			break
+		}
+		item := wire.Fields(raw)
+		line := name(item)
+		if about := index.Summary(cmp.Or(item.Text("description"), item.Text("title")), summaryLength); about != "" {
+			line += ": " + about
+		}
+		fmt.Fprintf(text, "- %s\n", line)
+	}
+}
+
+func promptSignature(prompt wire.Object) string {
+	var names []string
+	for _, raw := range prompt.Array("arguments") {
+		argument := wire.Fields(raw)
+		name := argument.Text("name")
+		if !argument.True("required") {
+			name += "?"
+		}
+		names = append(names, name)
+	}
+	return prompt.Text("name") + "(" + strings.Join(names, ", ") + ")"
+}

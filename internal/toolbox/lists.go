@@ -1,0 +1,213 @@
+package toolbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/index"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+const (
+	defaultPage = 20
+	maxPage     = 100
+	// aboutLength bounds a server's description, in characters.
+	aboutLength = 200
+)
+
+type list[T any] struct {
+	Items []T `json:"items"`
+	Page  struct {
+		Total      int    `json:"total"`
+		NextCursor string `json:"next_cursor,omitempty"`
+	} `json:"page"`
+	Notes []string `json:"notes,omitempty"`
+}
+
+func (a arguments) page() (offset, limit int, err error) {
+	offset, err = strconv.Atoi(cmp.Or(a.Text("cursor"), "0"))
+	if err != nil || offset < 0 {
+		return 0, 0, invalid("pass page.next_cursor of the page before, or leave it out", "cursor %.100q is not one of kitbag's", a.Text("cursor"))
+	}
+	return offset, min(cmp.Or(a.number("limit"), defaultPage), maxPage), nil
+}
+
+// listResult gives the items from offset on, of total. A page ends early rather than be cut.
+func listResult[T any](ctx context.Context, b *Box, items []T, offset, total int, notes []string) (wire.Raw, error) {
+	page := list[T]{Items: []T{}, Notes: notes}
+	room := maxText - noticeRoom - len(wire.Marshal(notes))
+	for _, item := range items {
+		if room -= len(wire.Marshal(item)) + 1; room < 0 && len(page.Items) > 0 {
+			break
+		}
+		page.Items = append(page.Items, item)
+	}
+	page.Page.Total = total
+	if next := offset + len(page.Items); next < total {
+		page.Page.NextCursor = strconv.Itoa(next)
+	}
+	structured, err := withTrace(ctx, page)
+	return b.Cut(textResult(string(structured)).With("structuredContent", structured).Raw(), maxText), err
+}
+
+type searchItem struct {
+	engine.Hit
+	// Call names the tool to call: the direct one, or skill_mcp.
+	Call string `json:"call,omitempty"`
+}
+
+func (b *Box) searchTools(ctx context.Context, args arguments, _ *engine.Request) (wire.Raw, error) {
+	offset, limit, err := args.page()
+	if err != nil {
+		return nil, err
+	}
+	query := engine.Query{Text: args.Text("query"), Server: args.Text("server"), Offset: offset, Limit: limit, Wait: listWait}
+	if query.Server != "" {
+		query.Wait = namedWait
+	}
+	found, err := b.session.Search(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	items := make([]searchItem, len(found.Hits))
+	for i, hit := range found.Hits {
+		items[i].Hit = hit
+		switch {
+		case hit.Tool == "":
+		case b.direct(hit.Source):
+			items[i].Call = catalog.AgentToolName(hit.Server, hit.Tool)
+		default:
+			items[i].Call = "skill_mcp"
+		}
+	}
+	notes := found.Unlisted
+	if found.Total == 0 {
+		notes = append(notes, "Nothing matches. Try other words, or give only server to see all of its tools.")
+	}
+	return listResult(ctx, b, items, offset, found.Total, notes)
+}
+
+type serverItem struct {
+	ID          string       `json:"id"`
+	Name        string       `json:"name,omitempty"`
+	Tier        config.Tier  `json:"tier"`
+	Skill       string       `json:"skill,omitempty"`
+	State       config.State `json:"state"`
+	Description string       `json:"description,omitempty"`
+	// Status is starting or failed, for a ready server that gave no list.
+	Status  string `json:"status,omitempty"`
+	Problem string `json:"problem,omitempty"`
+	Hint    string `json:"hint,omitempty"`
+	// Tools is absent for a server that was never listed.
+	Tools    *int            `json:"tools,omitempty"`
+	Direct   bool            `json:"direct,omitempty"`
+	Repaired []engine.Notice `json:"repaired,omitempty"`
+	Withheld []engine.Notice `json:"withheld,omitempty"`
+	Notes    []string        `json:"notes,omitempty"`
+}
+
+// listServers starts only what the host's own tools/list would.
+func (b *Box) listServers(ctx context.Context, args arguments, _ *engine.Request) (wire.Raw, error) {
+	offset, limit, err := args.page()
+	if err != nil {
+		return nil, err
+	}
+	all := slices.DeleteFunc(b.session.Servers(), func(server *config.Server) bool { return server.State == config.StateShadowed })
+	servers := all[min(offset, len(all)):]
+	servers = servers[:min(limit, len(servers))]
+	eager := slices.DeleteFunc(slices.Clone(servers), func(server *config.Server) bool {
+		return !b.options.Direct || server.Tier != config.TierConfig || server.State != config.StateReady
+	})
+	outcomes := b.session.Catalogs(ctx, eager, listWait)
+	items := make([]serverItem, len(servers))
+	for i, server := range servers {
+		outcome := engine.Outcome{Server: server}
+		if position := slices.Index(eager, server); position >= 0 {
+			outcome = outcomes[position]
+		} else if server.State == config.StateReady {
+			outcome.Catalog, outcome.Err = b.session.Catalog(ctx, server, engine.Cached)
+		}
+		items[i] = b.describeServer(outcome)
+	}
+	return listResult(ctx, b, items, offset, len(all), nil)
+}
+
+func (b *Box) describeServer(outcome engine.Outcome) serverItem {
+	server := outcome.Server
+	item := serverItem{ID: server.ID, Tier: server.Tier, Skill: server.Skill, State: server.State}
+	if server.Name != server.ID {
+		item.Name = server.Name
+	}
+	if !server.Trusted {
+		// Its problem and description are a repository's text.
+		item.Problem, item.Hint = "it is not approved", "the user can review it with `kitbag list` and `kitbag trust`"
+		return item
+	}
+	item.Description, item.Problem = index.Summary(server.Description, aboutLength), server.Problem
+	if server.State != config.StateReady {
+		return item
+	}
+	if failure, failed := errors.AsType[*engine.Error](cmp.Or(outcome.Err, b.session.Trouble(server))); failed {
+		item.Status, item.Problem, item.Hint = "failed", failure.Message, failure.Hint
+		if errors.Is(failure, engine.ErrStarting) {
+			item.Status = "starting"
+		}
+	}
+	if offered := outcome.Catalog; offered != nil {
+		item.Tools, item.Direct = new(len(offered.Tools)), b.direct(server)
+		item.Repaired, item.Withheld, item.Notes = slices.Clone(offered.Repaired), offered.Withheld, offered.Notes
+		for _, tool := range offered.Tools {
+			if item.Direct && tool.Direct != catalog.AgentToolPrefix+server.ID+"_"+tool.Name {
+				item.Repaired = append(item.Repaired, engine.Notice{Tool: tool.Name, Reason: "renamed to " + tool.Direct})
+			}
+		}
+	}
+	return item
+}
+
+type resultPage struct {
+	Text string `json:"text"`
+	Page struct {
+		Total      int `json:"total"`
+		NextOffset int `json:"next_offset,omitempty"`
+	} `json:"page"`
+}
+
+func (b *Box) readResult(ctx context.Context, args arguments, _ *engine.Request) (wire.Raw, error) {
+	pattern, err := args.grep()
+	if err != nil {
+		return nil, err
+	}
+	whole, stored := b.results.get(args.Text("handle"))
+	if !stored {
+		return nil, &engine.Error{
+			Code:    catalog.CodeNotFound,
+			Message: fmt.Sprintf("this session has no stored result %.100q", args.Text("handle")),
+			Hint:    "only its latest results are kept; make the call again if that is safe, with grep",
+		}
+	}
+	var page resultPage
+	const most = maxText - noticeRoom
+	text, next := excerpt(whole, args.number("offset"), min(cmp.Or(args.number("limit"), most), most), pattern)
+	page.Text, page.Page.Total = text, len(whole)
+	var blocks []wire.Raw
+	if text != "" {
+		blocks = append(blocks, textBlock(text))
+	}
+	switch {
+	case next < len(whole):
+		page.Page.NextOffset = next
+		blocks = append(blocks, notice(fmt.Sprintf("go on with offset=%d, of %d bytes.", next, len(whole))))
+	case text == "":
+		blocks = append(blocks, notice(fmt.Sprintf("nothing found from this offset to the end, at %d bytes.", len(whole))))
+	}
+	structured, err := withTrace(ctx, page)
+	return wire.Object{}.With("content", wire.Array(blocks)).With("structuredContent", structured).Raw(), err
+}

@@ -1,0 +1,131 @@
+// Package toolbox is kitbag's five fixed tools, over one engine session.
+package toolbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+const (
+	// listWait is how long a search or a list waits for servers that were never listed.
+	listWait = 3 * time.Second
+	// A server that is asked for by name gets the time that npx may need.
+	namedWait = 20 * time.Second
+	// Instructions are meant to be read whole, so they get more room than a result.
+	maxSkillText = 3 * maxText
+)
+
+// Options say what else the host was given.
+type Options struct {
+	// Direct is set when the host has config servers' tools as direct tools.
+	Direct bool
+	// Missed reports whether the host's last tool list went out without a config
+	// server. Some hosts never list again, so skill_mcp stands in for its direct tools.
+	Missed func(*config.Server) bool
+}
+
+// Box is the fixed tools of one session, and its stored results. It is safe for concurrent use.
+type Box struct {
+	session *engine.Session
+	options Options
+	results resultStore
+}
+
+// New starts nothing.
+func New(session *engine.Session, options Options) *Box {
+	return &Box{session: session, options: options}
+}
+
+// Has reports whether name is a fixed tool.
+func Has(name string) bool {
+	return slices.ContainsFunc(fixedTools(), func(tool fixedTool) bool { return tool.name == name })
+}
+
+// Call runs a fixed tool. req is the tools/call request. kitbag's own failures
+// come back as results; an error is the JSON-RPC error of a server, or says
+// that there is no such tool.
+func (b *Box) Call(ctx context.Context, name string, req *engine.Request) (wire.Raw, error) {
+	for _, tool := range fixedTools() {
+		if tool.name != name {
+			continue
+		}
+		var result wire.Raw
+		args, err := readArguments(tool, req.Params.Get("arguments"))
+		if err == nil {
+			result, err = tool.run(b, ctx, args, req)
+		}
+		if own, ok := errors.AsType[*wire.Error](err); ok && !errors.As(err, new(*engine.Error)) {
+			return nil, own
+		}
+		if err != nil {
+			text, envelope := explain(err, engine.RequestID(ctx))
+			return failure(text).With("structuredContent", envelope).Raw(), nil
+		}
+		return result, nil
+	}
+	return nil, wire.Errorf(wire.CodeInvalidParams, "unknown tool %.100q", name)
+}
+
+// DirectFailure is the result of a direct tool that kitbag could not call. The
+// envelope goes in _meta, because clients check structuredContent against the
+// tool's own output schema.
+func DirectFailure(err error, requestID string) wire.Raw {
+	text, envelope := explain(err, requestID)
+	return failure(text).WithMeta("kitbag/error", envelope).Raw()
+}
+
+func failure(text string) wire.Object {
+	return textResult(text).With("isError", wire.Raw("true"))
+}
+
+func textResult(text string) wire.Object {
+	return wire.Object{}.With("content", wire.Array([]wire.Raw{textBlock(text)}))
+}
+
+func explain(err error, requestID string) (text string, envelope wire.Raw) {
+	known, ok := errors.AsType[*engine.Error](err)
+	switch {
+	case ok:
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+		known = &engine.Error{Code: catalog.CodeTimeout, Message: "the request ended before its answer"}
+	default:
+		// Only an engine.Error is known to hold no secret.
+		known = &engine.Error{Code: catalog.CodeInternal, Message: "kitbag failed unexpectedly", Hint: "the user can run `kitbag doctor`"}
+	}
+	text = fmt.Sprintf("kitbag: %s (%s)", known.Message, known.Code)
+	if known.Hint != "" {
+		text += "\nHint: " + known.Hint
+	}
+	details := map[string]any{"code": known.Code, "message": known.Message, "retryable": known.Code.Retryable(), "hint": known.Hint}
+	return text, wire.Marshal(catalog.ErrorEnvelope(details, traceOf(requestID)))
+}
+
+func traceOf(requestID string) map[string]any {
+	return map[string]any{"request_id": requestID}
+}
+
+func withTrace[T any](ctx context.Context, value T) (wire.Raw, error) {
+	traced, err := catalog.AttachTrace(value, traceOf(engine.RequestID(ctx)), false)
+	return wire.Marshal(traced), err
+}
+
+// direct reports whether the host has a server's tools as its own.
+func (b *Box) direct(server *config.Server) bool {
+	return b.options.Direct && server.Tier == config.TierConfig && (b.options.Missed == nil || !b.options.Missed(server))
+}
+
+func (b *Box) loadSkill(ctx context.Context, args arguments, _ *engine.Request) (wire.Raw, error) {
+	text, err := b.session.Skill(ctx, args.Text("name"))
+	if err != nil {
+		return nil, err
+	}
+	return b.Cut(textResult(text).Raw(), maxSkillText), nil
+}

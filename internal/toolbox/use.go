@@ -1,0 +1,156 @@
+package toolbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// useServer is skill_mcp. Every argument is checked before anything is sent.
+func (b *Box) useServer(ctx context.Context, args arguments, call *engine.Request) (wire.Raw, error) {
+	req, err := requestFor(args, call)
+	if err != nil {
+		return nil, err
+	}
+	pattern, err := args.grep()
+	if err != nil {
+		return nil, err
+	}
+	server, err := b.findServer(args.Text("mcp_name"))
+	if err != nil {
+		return nil, err
+	}
+	if req.Method == "tools/call" && b.direct(server) {
+		return nil, b.pointToDirectTool(ctx, server, args.Text("tool_name"))
+	}
+	result, err := b.session.Do(ctx, server, req)
+	if err != nil {
+		return nil, err
+	}
+	if wire.Mentions(result, "input_required") && wire.Fields(result).Text("resultType") == "input_required" {
+		return result, nil
+	}
+	switch req.Method {
+	case "resources/read":
+		result = asContent(result, "contents", resourceBlocks)
+	case "prompts/get":
+		result = asContent(result, "messages", messageBlocks)
+	}
+	result = b.reduce(result, maxText, pattern)
+	if req.Restarted {
+		object := wire.Fields(result)
+		restart := notice(fmt.Sprintf("server %q was restarted before this call, and has lost the state of earlier ones.", server.ID))
+		result = object.With("content", wire.Array(append(object.Array("content"), restart))).Raw()
+	}
+	return result, nil
+}
+
+// requestFor keeps the rest of the call, such as its progress token and its
+// answers to the server's questions.
+func requestFor(args arguments, call *engine.Request) (*engine.Request, error) {
+	selectors := slices.DeleteFunc([]string{"tool_name", "resource_name", "prompt_name"}, func(name string) bool { return !args.Has(name) })
+	if len(selectors) != 1 {
+		given := "none"
+		if len(selectors) > 0 {
+			given = strings.Join(selectors, " and ")
+		}
+		return nil, invalid(`for example {"mcp_name": "notes", "tool_name": "search", "arguments": {"query": "text"}}; search_tools(server=…) lists a server's tools`,
+			"give exactly one of tool_name, resource_name and prompt_name, not %s", given)
+	}
+	req := *call
+	target, values := args.Get(selectors[0]), args.Object.Object("arguments")
+	req.Params = call.Params.Without("name", "arguments", "uri")
+	switch selectors[0] {
+	case "tool_name":
+		req.Method, req.Params = "tools/call", req.Params.With("name", target).With("arguments", values.Raw())
+	case "resource_name":
+		if len(values) > 0 {
+			return nil, invalid("put the values into the URI", "a resource takes no arguments")
+		}
+		req.Method, req.Params = "resources/read", req.Params.With("uri", target)
+	case "prompt_name":
+		for i, member := range values { // A prompt's arguments are all strings.
+			if member.Value[0] != '"' {
+				values[i].Value = wire.String(string(member.Value))
+			}
+		}
+		req.Method, req.Params = "prompts/get", req.Params.With("name", target).With("arguments", values.Raw())
+	}
+	return &req, nil
+}
+
+// findServer tells an agent that gave a skill's name which servers it could mean.
+func (b *Box) findServer(name string) (*config.Server, error) {
+	server, err := b.session.Server(name)
+	failure, failed := errors.AsType[*engine.Error](err)
+	if !failed || failure.Code != catalog.CodeNotFound {
+		return server, err
+	}
+	var ids []string
+	for _, server := range b.session.Servers() {
+		if server.Skill != "" && strings.EqualFold(server.Skill, name) {
+			ids = append(ids, server.ID)
+		}
+	}
+	if len(ids) > 0 {
+		failure.Hint = "that is a skill; its servers are " + strings.Join(ids, ", ")
+	}
+	return nil, failure
+}
+
+// pointToDirectTool refuses a call that would slip past the host's own rules for a tool.
+func (b *Box) pointToDirectTool(ctx context.Context, server *config.Server, name string) error {
+	outcome := b.session.Catalogs(ctx, []*config.Server{server}, namedWait)[0]
+	if outcome.Err != nil {
+		return outcome.Err
+	}
+	tool, offered := outcome.Catalog.Tool(name)
+	if !offered {
+		tool, offered = outcome.Catalog.Direct(name)
+	}
+	if offered {
+		return invalid(fmt.Sprintf("call %s instead", tool.Direct), "the tools of server %q are offered directly, as %s is", server.ID, tool.Direct)
+	}
+	return outcome.Catalog.Missing(name)
+}
+
+// asContent turns the result of a read or a prompt into a tool's.
+func asContent(raw wire.Raw, list string, blocksOf func(item wire.Raw, alone bool) []wire.Raw) wire.Raw {
+	result := wire.Fields(raw)
+	items := result.Array(list)
+	var blocks []wire.Raw
+	for _, item := range items {
+		blocks = append(blocks, blocksOf(item, len(items) == 1)...)
+	}
+	return result.Without(list, "description", "ttlMs", "cacheScope").With("content", wire.Array(blocks)).Raw()
+}
+
+// resourceBlocks prefers text and images, the blocks that every host shows its model.
+func resourceBlocks(item wire.Raw, alone bool) []wire.Raw {
+	resource := wire.Fields(item)
+	switch {
+	case resource.Has("text") && alone:
+		return []wire.Raw{textBlock(resource.Text("text"))}
+	case resource.Has("text"):
+		return []wire.Raw{textBlock(resource.Text("uri") + "\n" + resource.Text("text"))}
+	case resource.Has("blob") && slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, resource.Text("mimeType")):
+		return []wire.Raw{wire.Object{}.With("type", wire.String("image")).With("data", resource.Get("blob")).With("mimeType", resource.Get("mimeType")).Raw()}
+	}
+	return []wire.Raw{wire.Object{}.With("type", wire.String("resource")).With("resource", item).Raw()}
+}
+
+func messageBlocks(item wire.Raw, _ bool) []wire.Raw {
+	message := wire.Fields(item)
+	role, content := message.Text("role")+":", message.Object("content")
+	if content == nil || content.Text("type") == "text" {
+		return []wire.Raw{textBlock(role + " " + content.Text("text"))}
+	}
+	return []wire.Raw{textBlock(role), content.Raw()}
+}
