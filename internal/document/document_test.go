@@ -41,16 +41,20 @@ func TestFormatsGiveOneTree(t *testing.T) {
 
 func TestFaultsNameLineAndCauseButNoValue(t *testing.T) {
 	for _, c := range []struct{ format, text, want string }{
-		{"json", "{\n\"a\": 1\n\"b\": 2}", "line 3: not valid JSON: invalid character '\"' after object value (expecting ',' or '}'); a comma"},
-		{"json", "{\n\"a\": hunter2}", "line 2: not valid JSON: a word is not in double quotes"},
-		{"json", "{\n\"a\": \"C:\\hunter2\"}", "line 2: not valid JSON: a string has a line break or a lone backslash"},
-		{"json", "{\n\"a\": {", "line 2: not valid JSON: the text ends too soon"},
+		{"json", "{\n\"a\": 1\n\"b\": 2}", "line 3: not valid JSON (invalid character '\"' after object value (expecting ',' or '}')); a comma"},
+		{"json", "{\n\"a\": hunter2}", "line 2: not valid JSON (a bare word); put it in double quotes"},
+		{"json", "{\n\"a\": \"C:\\hunter2\"}", "line 2: not valid JSON (a string has a line break or a lone backslash"},
+		{"json", "{\n\"a\": {", "line 2: not valid JSON (the text ends too soon"},
 		{"json", "{}\n{}", "line 2: not valid JSON"},
 		{"json", "/* never closed", "the text ends too soon"},
-		{"json", "{\n\"a\": \"caf\xe9\"}", "line 2: not valid JSON: invalid UTF-8; save the file as UTF-8"},
+		{"json", "{\n\"a\": \"caf\xe9\"}", "line 2: not valid JSON (invalid UTF-8); save the file as UTF-8"},
 		{"toml", "[a]\nb = hunter2", "line 2: not valid TOML"},
-		{"toml", "[a]\nb = 1\n[a]", `line 3: not valid TOML: "a" is already defined on line 1`},
-		{"toml", "b = 1\nb = 2", `line 2: not valid TOML: "b" is already defined on line 1`},
+		{"toml", "[a]\nb = 1\n[a]", `line 3: "a" is already defined on line 1`},
+		{"toml", "b = 1\nb = 2", `line 2: "b" is already defined on line 1`},
+		{"json", "```json\n{}\n```", "remove the Markdown code fence"},
+		{"json", "{\n“a”: 1}", "curly quotes"},
+		{"toml", "a = 1\nb =\u00a02", "no-break spaces"},
+		{"toml", "a = 1\rb = 2\r", "carriage return"},
 		{"yaml", "a: 1\nb: hunter2: c", "line 2: not valid YAML"},
 	} {
 		_, err := parsers[c.format]([]byte(c.text))

@@ -30,12 +30,12 @@ func ParseJSON(text []byte, wanted Selection) (*Node, error) {
 	// The added line break ends a comment on the last line.
 	standard, err := hujson.Standardize(slices.Concat(text, []byte("\n")))
 	if err != nil {
-		return nil, explainJSON(err)
+		return nil, explainJSON(text, err)
 	}
 	root, err = parseStandard(standard, wanted)
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		lines := lineCounter{text: standard}
-		return nil, &Error{lines.at(int(syntax.ByteOffset)), fmt.Sprintf("not valid JSON: %v; save the file as UTF-8", syntax.Err)}
+		return nil, syntaxError("JSON", text, lines.at(int(syntax.ByteOffset)), syntax.Err.Error(), "save the file as UTF-8")
 	}
 	return root, err
 }
@@ -65,24 +65,22 @@ func measure(text []byte) (empty bool, err error) {
 }
 
 // explainJSON words hujson's error, which quotes whole literals, and those may be secrets.
-func explainJSON(err error) error {
+func explainJSON(text []byte, err error) error {
 	var line, column int
 	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d:", &line, &column) // Zero stands for unknown.
-	cause := errors.Unwrap(err).Error()
+	cause, fix := errors.Unwrap(err).Error(), "look for a stray comma or bracket, and use double quotes"
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		line--
-		cause = "the text ends too soon; add the missing bracket or quote"
+		cause, fix = "the text ends too soon", "add the missing bracket or quote"
 	case strings.HasPrefix(cause, `invalid literal: "`):
-		cause = `a string has a line break or a lone backslash in it; close the quote, and write \\ for a backslash`
+		cause, fix = "a string has a line break or a lone backslash in it", `close the quote, and write \\ for a backslash`
 	case strings.HasPrefix(cause, "invalid literal"):
-		cause = `a word is not in double quotes; write "word"`
+		cause, fix = "a bare word", "put it in double quotes"
 	case strings.Contains(cause, "expecting ','"):
-		cause += "; a comma is probably missing before it"
-	default:
-		cause += "; look for a stray comma or bracket, and use plain double quotes"
+		fix = "a comma is probably missing before it"
 	}
-	return &Error{line, "not valid JSON: " + cause}
+	return syntaxError("JSON", text, line, cause, fix)
 }
 
 type jsonReader struct {

@@ -3,7 +3,6 @@ package document
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -119,20 +118,6 @@ func (n *Node) appendJSON(out []byte) []byte {
 func appendQuoted(out []byte, text string) []byte {
 	out, _ = jsontext.AppendQuote(out, text) // It only reports bytes that it has replaced.
 	return out
-}
-
-// Error is a fault in a file's text.
-type Error struct {
-	// Line is 0 where it is not known.
-	Line    int
-	Message string
-}
-
-func (e *Error) Error() string {
-	if e.Line == 0 {
-		return e.Message
-	}
-	return fmt.Sprintf("line %d: %s", e.Line, e.Message)
 }
 
 // builder holds what the three formats share while a tree grows: the limits, and the rule for repeated keys.

@@ -17,7 +17,7 @@ var errTooLarge = errors.New("is larger than the limit of 32 MB; make it smaller
 // ReadText returns a file's text in UTF-8. Where there is no such file, the error is fs.ErrNotExist.
 // Errors do not repeat the path.
 func ReadText(path string) ([]byte, error) {
-	data, err := readRegular(path)
+	text, err := readRegular(path)
 	if errors.Is(err, syscall.ENOTDIR) {
 		return nil, fs.ErrNotExist
 	}
@@ -27,11 +27,10 @@ func ReadText(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("holds zero bytes, so it is not text in UTF-8; save it as UTF-8")
 	}
-	return text, err
+	return text, nil
 }
 
 func readRegular(path string) ([]byte, error) {
@@ -51,10 +50,11 @@ func readRegular(path string) ([]byte, error) {
 	}
 	defer file.Close()
 	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := data.ReadFrom(io.LimitReader(file, MaxSize+1)); err != nil {
+	limited := &io.LimitedReader{R: file, N: MaxSize + 1}
+	if _, err := data.ReadFrom(transform.NewReader(limited, unicode.BOMOverride(transform.Nop))); err != nil {
 		return nil, err
 	}
-	if data.Len() > MaxSize {
+	if limited.N == 0 {
 		return nil, errTooLarge
 	}
 	return data.Bytes(), nil

@@ -40,7 +40,7 @@ func ParseTOML(text []byte) (*Node, error) {
 		if strings.Contains(failure.Message, "nested more") {
 			return nil, checkLimits(line, maxDepth+1, 0)
 		}
-		return nil, &Error{line, "not valid TOML: " + failure.Message + `; put text in plain quotes, and a path with backslashes in 'single' ones`}
+		return nil, syntaxError("TOML", text, line, strings.ReplaceAll(failure.Message, ": ", ", "), "put text in quotes, and a path with backslashes in 'single' ones")
 	}
 	return root, r.parser.Error()
 }
@@ -74,7 +74,7 @@ func (r *tomlReader) header(root *Node, expression *unstable.Node) (*Node, int, 
 }
 
 func (r *tomlReader) redefined(earlier *Node) error {
-	return &Error{r.line, "not valid TOML: " + strconv.Quote(earlier.Name) + " is already defined on line " + strconv.Itoa(earlier.Line) + "; keep one of the two"}
+	return &Error{r.line, strconv.Quote(earlier.Name) + " is already defined on line " + strconv.Itoa(earlier.Line) + "; keep one of the two"}
 }
 
 // descend follows a dotted key up to its last part, making tables on the way.

@@ -17,7 +17,7 @@ func ParseYAML(text []byte) (*Node, error) {
 	}
 	var root yaml.Node
 	if err := yaml.Unmarshal(text, &root); err != nil {
-		return nil, explainYAML(err)
+		return nil, explainYAML(text, err)
 	}
 	if len(root.Content) == 0 {
 		return nil, nil
@@ -26,7 +26,7 @@ func ParseYAML(text []byte) (*Node, error) {
 	return r.value(root.Content[0], 0)
 }
 
-func explainYAML(err error) error {
+func explainYAML(text []byte, err error) error {
 	var line int
 	cause := strings.TrimPrefix(err.Error(), "yaml: ")
 	if _, err := fmt.Sscanf(cause, "line %d:", &line); err == nil {
@@ -35,7 +35,7 @@ func explainYAML(err error) error {
 	if strings.Contains(cause, "exceeded max depth") {
 		return checkLimits(line, maxDepth+1, 0)
 	}
-	return &Error{line, "not valid YAML: " + cause + "; indent with spaces, and quote a value that has a colon or starts with a symbol"}
+	return syntaxError("YAML", text, line, cause, "indent with spaces, not tabs, and quote a value that has a colon or starts with a symbol")
 }
 
 type yamlReader struct {

@@ -7,12 +7,16 @@ import (
 	"github.com/kitbag/kitbag/internal/document"
 )
 
-func readFrontmatter(source string) (*document.Node, error) {
+func readMarkdown(source string) (front, body string, err error) {
 	text, err := document.ReadText(source)
 	if err != nil {
-		return nil, err
+		return "", "", err
 	}
-	front, _, err := splitFrontmatter(string(text))
+	return splitFrontmatter(strings.ReplaceAll(strings.ReplaceAll(string(text), "\r\n", "\n"), "\r", "\n"))
+}
+
+func readFrontmatter(source string) (*document.Node, error) {
+	front, _, err := readMarkdown(source)
 	if err != nil {
 		return nil, err
 	}
@@ -23,7 +27,7 @@ func readFrontmatter(source string) (*document.Node, error) {
 func splitFrontmatter(text string) (front, body string, err error) {
 	offset, start, skipped := 0, -1, 0
 	for line := range strings.Lines(text) {
-		fence := strings.TrimRight(line, " \t\r\n")
+		fence := strings.TrimRight(line, " \t\n")
 		switch {
 		case start >= 0 && (fence == "---" || fence == "..."):
 			return strings.Repeat("\n", skipped) + text[start:offset], text[offset+len(line):], nil
@@ -55,7 +59,7 @@ func parseFrontmatter(front string) (*document.Node, error) {
 	var prose []*document.Node
 	for _, section := range sections(front) {
 		key, value, _ := strings.Cut(section, ":")
-		if _, err := document.ParseYAML([]byte(section)); err == nil || mentionsServers(section) {
+		if alone, err := document.ParseYAML([]byte(section)); err == nil && !alone.Is(document.String) || mentionsServers(section) {
 			rest.WriteString(section)
 			continue
 		}
@@ -76,7 +80,7 @@ func sections(front string) []string {
 	var found []string
 	start, offset := 0, 0
 	for line := range strings.Lines(front) {
-		if offset > 0 && !strings.ContainsAny(line[:1], " \t\r\n#-]}") && strings.Contains(line, ":") {
+		if offset > 0 && !strings.ContainsAny(line[:1], " \t\n#-]}") && strings.Contains(line, ":") {
 			found = append(found, front[start:offset])
 			start = offset
 		}
@@ -88,7 +92,7 @@ func sections(front string) []string {
 func mentionsServers(section string) bool {
 	for line := range strings.Lines(section) {
 		key, _, _ := strings.Cut(line, ":")
-		if key = strings.Trim(strings.TrimSpace(key), `"'`); slices.Contains(serverKeys, key) || key == "command" || key == "url" || key == "args" {
+		if key = strings.Trim(strings.TrimSpace(key), `"'`); slices.Contains(serverKeys, key) || connects(key) {
 			return true
 		}
 	}

@@ -29,15 +29,11 @@ type Skill struct {
 
 // Body returns the instructions, as the file has them now.
 func (s *Skill) Body() (string, error) {
-	text, err := document.ReadText(s.Source)
+	_, body, err := readMarkdown(s.Source)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", s.Source, err)
 	}
-	_, body, err := splitFrontmatter(string(text))
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", s.Source, err)
-	}
-	return strings.TrimSpace(strings.ReplaceAll(body, "\r\n", "\n")), nil
+	return strings.TrimSpace(body), nil
 }
 
 // Reading is the outcome of reading one skill. Nothing changes it afterwards.
@@ -103,6 +99,16 @@ func isObject(n *document.Node) bool {
 	return n.Is(document.Object)
 }
 
+// strayedServer reports whether a top-level key is a server, or part of one, that lost its indentation.
+func strayedServer(n *document.Node) bool {
+	return connects(n.Name) || slices.ContainsFunc(n.Members(), func(member *document.Node) bool { return connects(member.Name) })
+}
+
+func connects(key string) bool {
+	key = strings.TrimSpace(key)
+	return key == "command" || key == "url"
+}
+
 func (r *Reading) checkKeys(front *document.Node) {
 	note := func(level config.Level, line int, format string, args ...any) {
 		r.Findings = append(r.Findings, config.Finding{File: r.Skill.Source, Line: line, Level: level, Message: fmt.Sprintf(format, args...)})
@@ -114,8 +120,8 @@ func (r *Reading) checkKeys(front *document.Node) {
 		switch ours := slices.Contains(serverKeys, member.Name); {
 		case ours && member.Replaces > 0:
 			note(config.LevelError, member.Line, "%q is also on line %d, which is ignored; merge the two", member.Name, member.Replaces)
-		case ours && member.Is(document.Null):
-			note(config.LevelWarning, member.Line, "%q is empty; indent the servers under it", member.Name)
+		case ours && member.Is(document.Null) && slices.ContainsFunc(front.Members(), strayedServer):
+			note(config.LevelError, member.Line, "%q is empty; indent the servers under it, with plain spaces", member.Name)
 		case !ours && isObject(member) && len(config.Closest(member.Name, serverKeys)) > 0:
 			note(config.LevelError, member.Line, `unknown key %q is ignored; did you mean "mcp"?`, member.Name)
 		}
@@ -161,7 +167,8 @@ func codexDependencies(root *document.Node) *document.Node {
 	}
 	servers := &document.Node{Kind: document.Object}
 	for _, tool := range tools.Children {
-		if tool.Get("type").Scalar() != "mcp" || tool.Get("url") == nil && tool.Get("command") == nil {
+		isServer := strings.EqualFold(strings.TrimSpace(tool.Get("type").Scalar()), "mcp") || tool.Get("transport") != nil
+		if !isServer || tool.Get("url") == nil && tool.Get("command") == nil {
 			continue
 		}
 		entry := *tool

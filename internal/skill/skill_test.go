@@ -52,14 +52,16 @@ func TestLayouts(t *testing.T) {
 func TestFrontmatterAsPeopleTypeIt(t *testing.T) {
 	const servers = "mcp:\n  s:\n    command: x\n"
 	for name, text := range map[string]string{
-		"quoted":          "---\ndescription: 'Use when: asked'\n" + servers + "---\nBody\n",
-		"unquoted colon":  "---\ndescription: Use when: asked\n" + servers + "---\nBody\n",
-		"wrapped":         "---\ndescription: Use when:\n  asked\n" + servers + "---\nBody",
-		"folded":          "---\ndescription: >\n  Use when:\n  asked\n" + servers + "---\n\nBody\n\n",
-		"hint in prose":   "---\nargument-hint: [a] [b]\ndescription: Use when: asked\n" + servers + "---\nBody",
-		"windows":         "\ufeff" + strings.ReplaceAll("---\ndescription: Use when: asked\n"+servers+"---\nBody\n", "\n", "\r\n"),
-		"padded fences":   "\n--- \n" + servers + "description: Use when: asked\n---\t\nBody",
-		"anchor and list": "---\ndescription: Use when: asked\nbase: &b {command: [x]}\nmcpServers:\n  s: *b\n...\nBody",
+		"quoted":           "---\ndescription: 'Use when: asked'\n" + servers + "---\nBody\n",
+		"unquoted colon":   "---\ndescription: Use when: asked\n" + servers + "---\nBody\n",
+		"wrapped":          "---\ndescription: Use when:\n  asked\n" + servers + "---\nBody",
+		"folded":           "---\ndescription: >\n  Use when:\n  asked\n" + servers + "---\n\nBody\n\n",
+		"hint in prose":    "---\nargument-hint: [a] [b]\ndescription: Use when: asked\n" + servers + "---\nBody",
+		"windows":          "\ufeff" + strings.ReplaceAll("---\ndescription: Use when: asked\n"+servers+"---\nBody\n", "\n", "\r\n"),
+		"carriage returns": strings.ReplaceAll("---\ndescription: Use when: asked\n"+servers+"---\nBody\n", "\n", "\r"),
+		"pasted":           "---\nname: k\ndescription:\u00a0Use\u00a0when:\u00a0asked\n" + servers + "---\nBody",
+		"padded fences":    "\n--- \n" + servers + "description: Use when: asked\n---\t\nBody",
+		"anchor and list":  "---\ndescription: Use when: asked\nbase: &b {command: [x]}\nmcpServers:\n  s: *b\n...\nBody",
 	} {
 		_, readings := discover(t, map[string]string{"k/SKILL.md": text})
 		s := readings[0].Skill
