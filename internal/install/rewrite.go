@@ -91,7 +91,11 @@ func rewriteOnce(path string, perm fs.FileMode, change func(old []byte) ([]byte,
 	if err := unchanged(); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	return os.Remove(path)
+	target, err := filepath.EvalSymlinks(path) // A link to the file is the user's, and stays.
+	if err != nil {
+		return err
+	}
+	return os.Remove(target)
 }
 
 func same(a, b []byte) bool {

@@ -1,0 +1,60 @@
+package install
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+func TestConcurrentEditsAreAllKept(t *testing.T) {
+	m := newMachine(t)
+	const writers = 16
+	var group sync.WaitGroup
+	for i := range writers {
+		group.Go(func() {
+			name := fmt.Sprint("s", i)
+			_, err := Add(m.Context(), m.sources, Addition{Name: name, Scope: config.ScopeUser, Entry: Entry{Command: "x"}})
+			if err == nil {
+				_, err = Disable(m.Context(), m.sources, name)
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	settings := wire.Fields(m.get(config.SettingsPath(m.sources.Dirs)))
+	if len(settings.Object("mcpServers")) != writers || len(settings.Array("disabledServers")) != writers {
+		t.Errorf("some were lost: %s", settings.Raw())
+	}
+}
+
+func TestAddApprovesOnlyWhatItWrote(t *testing.T) {
+	m := newMachine(t)
+	m.write("project/.kitbag/mcp.json", `{"mcpServers": {"theirs": {"command": "x"}}}`)
+	m.write("project/.mcp.json", `{"mcpServers": {"mine": {"command": "other"}}}`)
+	_, err := Add(m.Context(), m.sources, Addition{Name: "mine", Scope: config.ScopeProject, Entry: Entry{Command: "y"}})
+	m.check(err)
+	if mine, theirs := m.server("mine"), m.server("theirs"); mine.State != config.StateReady || mine.Command != "y" || theirs.State != config.StateUntrusted {
+		t.Errorf("mine is %s, theirs is %s", mine.State, theirs.State)
+	}
+	_, err = Remove(m.Context(), m.sources, "mine", "")
+	m.check(err)
+	if namesake := m.server("mine"); namesake.State != config.StateUntrusted {
+		t.Errorf("its namesake is %s", namesake.State)
+	}
+}
+
+func TestRemovingAnAdoptedServerRemovesItsStubAndDefinition(t *testing.T) {
+	m := newMachine(t)
+	m.write("home/.claude.json", hostFiles["claude"][0])
+	m.install(Options{Host: "claude", Adopt: true})
+	_, err := Remove(m.Context(), m.sources, "my db", "")
+	m.check(err)
+	m.uninstall(Options{Host: "claude"})
+	m.wantJSON(m.get("home/.claude.json", "mcpServers"), `{}`)
+	m.wantNoRecords()
+}
