@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,7 +76,7 @@ func cannotConnect(server *config.Server, masker *redact.Masker, err error) erro
 	if failure.Code == catalog.CodeTimeout && errors.As(err, new(*upstream.TimeoutError)) {
 		failure.Hint = "if it is only slow, raise its startupTimeout" + where(server)
 	}
-	failure.Message = masker.Text(fmt.Sprintf("%s %s: %v", label(server), verb, err))
+	failure.Message = masker.Text(cmp.Or(failure.Message, fmt.Sprintf("%s %s: %v", label(server), verb, err)))
 	// The handshake's error must not pass for the server's answer to the request.
 	if errors.As(err, new(*wire.Error)) {
 		failure.Cause = nil
@@ -86,7 +87,7 @@ func cannotConnect(server *config.Server, masker *redact.Masker, err error) erro
 // cannotComplete explains a request that got no answer.
 func cannotComplete(server *config.Server, masker *redact.Masker, method string, failure *upstream.Failure) *Error {
 	explained := classify(server, failure)
-	explained.Message = masker.Text(fmt.Sprintf("%s: %s failed: %v", label(server), method, failure))
+	explained.Message = masker.Text(cmp.Or(explained.Message, fmt.Sprintf("%s: %s failed: %v", label(server), method, failure)))
 	switch {
 	case !failure.Sent || method != "tools/call":
 	case errors.Is(failure, upstream.ErrBadAnswer):
@@ -109,7 +110,7 @@ func classify(server *config.Server, err error) *Error {
 	errors.As(err, &failure)
 	switch {
 	case errors.As(err, &login):
-		explained.Code, explained.Hint = catalog.CodeUnauthenticated, fmt.Sprintf("run `%s`", login.Command())
+		explained.Code, explained.Message, explained.Hint = catalog.CodeUnauthenticated, login.Error(), fmt.Sprintf("run `%s`", login.Command())
 	case errors.As(err, new(*proc.NotFoundError)):
 		explained.Hint = "install it, or give its full path as the command" + where(server)
 	case errors.As(err, new(*upstream.TimeoutError)), errors.Is(err, context.DeadlineExceeded):

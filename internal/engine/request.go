@@ -26,6 +26,9 @@ type Request struct {
 	Relay bool
 	// Check may refuse a tool call once the tool's present definition is known.
 	Check func(*Tool) error
+	// Sent is called once later requests can no longer overtake this one, or it
+	// has begun to wait for the user. It may be called again.
+	Sent func()
 
 	// Restarted is set by Do when the server has lost the state of earlier calls.
 	Restarted bool
@@ -51,6 +54,9 @@ func (s *Session) Do(ctx context.Context, server *config.Server, req *Request) (
 		return nil, err
 	}
 	if decision == ask {
+		if own.Sent != nil {
+			own.Sent()
+		}
 		if err := askPermission(ctx, server, own); err != nil {
 			return nil, err
 		}
@@ -169,7 +175,7 @@ func (s *Session) send(ctx context.Context, lease lease, rules policy, req *Requ
 	conn, server := lease.Conn, rules.server
 	out := &upstream.Request{
 		Method: req.Method, Params: req.Params, Client: req.Client, Peer: req.Peer,
-		Owner: s.id, Timeout: durationOr(server.Timeout, 0), Relay: req.Relay,
+		Owner: s.id, Timeout: durationOr(server.Timeout, 0), Relay: req.Relay, Sent: req.Sent,
 	}
 	if req.Method == "tools/call" {
 		tool, err := s.toolFor(ctx, conn, rules, req.Params.Text("name"))

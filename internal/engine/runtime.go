@@ -7,13 +7,10 @@ import (
 	"context"
 	"log/slog"
 	"maps"
-	"net/url"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/net/http/httpproxy"
 
 	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/index"
@@ -87,7 +84,7 @@ func Open(options Options) (*Runtime, error) {
 		pins:      index.OpenPins(dirs),
 		shelf:     shelf{cache: index.OpenCache(dirs), kept: map[string]shelved{}},
 		processes: NewQuota(cmp.Or(max(maxProcesses, 0), defaultMaxProcesses)),
-		http:      upstream.NewTransport(proxyFrom(env)),
+		http:      upstream.NewTransport(env.Proxy()),
 		sessions:  map[uint64]*Session{},
 	}
 	r.listers = newListers(r.processes.limit)
@@ -95,15 +92,8 @@ func Open(options Options) (*Runtime, error) {
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.inventory.Store(inv)
 	r.watch(options.Sources, inv)
+	r.watchLogins()
 	return r, nil
-}
-
-func proxyFrom(env config.Env) func(*url.URL) (*url.URL, error) {
-	return (&httpproxy.Config{
-		HTTPProxy:  cmp.Or(env.Get("HTTP_PROXY"), env.Get("http_proxy")),
-		HTTPSProxy: cmp.Or(env.Get("HTTPS_PROXY"), env.Get("https_proxy")),
-		NoProxy:    cmp.Or(env.Get("NO_PROXY"), env.Get("no_proxy")),
-	}).ProxyFunc()
 }
 
 // Inventory returns what is configured now.

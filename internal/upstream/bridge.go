@@ -31,6 +31,10 @@ func (c *Conn) Do(ctx context.Context, req *Request) (wire.Raw, error) {
 	if !req.Client.IsModern() {
 		return c.exchange(ctx, req, req.Params)
 	}
+	if req.Params.Has("requestState") || req.Params.Has("inputResponses") {
+		// A legacy server would take the continuation of a call for a new one.
+		return nil, wire.Errorf(wire.CodeInvalidParams, "requestState is unknown, used or expired; the call was not run again")
+	}
 	result, err := c.exchange(ctx, req, withoutClient(req.Params))
 	if refusal, ok := err.(*wire.Error); ok { //nolint:errorlint // A server's error is never wrapped.
 		switch refusal.Code {

@@ -27,6 +27,8 @@ type Request struct {
 	Mirrors []wire.Mirror
 	// Relay hands input_required to a modern caller instead of asking Peer.
 	Relay bool
+	// Sent, if set, is called whenever the request has been handed to the transport.
+	Sent func()
 
 	onAcknowledged func()
 }
@@ -83,6 +85,9 @@ func (c *Conn) exchange(ctx context.Context, req *Request, params wire.Object) (
 			return nil, c.interrupted(ctx, false)
 		}
 		return nil, err
+	}
+	if req.Sent != nil {
+		req.Sent()
 	}
 	select {
 	case a := <-k.answer:

@@ -195,7 +195,11 @@ func (c *Conn) probe(ctx context.Context) (*Hello, error) {
 // nothing to do with the era.
 func worthInitializing(probeErr error) bool {
 	var failure *Failure
-	return !errors.As(probeErr, &failure) || !failure.Gone && (failure.Sent || failure.Status != 0)
+	if !errors.As(probeErr, &failure) {
+		return true
+	}
+	barred := slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests}, failure.Status)
+	return !barred && !failure.Gone && (failure.Sent || failure.Status != 0)
 }
 
 func (c *Conn) discover(ctx context.Context) (*Hello, error) {

@@ -60,8 +60,9 @@ func DecodeHeader(value string) (string, error) {
 
 // Mirror is a tool parameter that HTTP requests repeat in a header.
 type Mirror struct {
-	Header string
-	path   []string
+	Header  string
+	Integer bool
+	path    []string
 }
 
 // Value returns the parameter's text in a call's arguments, if it has one.
@@ -135,7 +136,7 @@ func addMirror(property Object, path []string, reachable bool, mirrors *[]Mirror
 	case slices.ContainsFunc(*mirrors, func(m Mirror) bool { return strings.EqualFold(m.Header, header) }):
 		return fmt.Errorf("%s %q occurs twice", annotation, name)
 	}
-	*mirrors = append(*mirrors, Mirror{Header: header, path: path})
+	*mirrors = append(*mirrors, Mirror{Header: header, Integer: Mentions(property.Get("type"), "integer"), path: path})
 	return nil
 }
 

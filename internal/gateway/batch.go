@@ -1,0 +1,52 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+const maxBatch = 100
+
+// respondAll serves a batch, which only 2025-03-26 has. It returns the encoded
+// responses, or nil when none is due.
+func (s *session) respondAll(ctx context.Context, batch []wire.Raw, out sender) wire.Raw {
+	if client := s.legacyClient(); client == nil || client.Version != "2025-03-26" || len(batch) > maxBatch {
+		refusal := wire.Errorf(wire.CodeInvalidRequest, "a batch needs protocol version 2025-03-26, and holds at most %d messages", maxBatch)
+		return (&wire.Message{Error: refusal}).Append(nil)
+	}
+	responses := make([]*wire.Message, len(batch))
+	var group sync.WaitGroup
+	for i, item := range batch {
+		m, invalid := wire.Parse(item)
+		switch {
+		case invalid != nil:
+			responses[i] = s.rejected(invalid)
+		case !m.IsRequest():
+			s.notice(m)
+		default:
+			group.Go(func() { responses[i] = s.respondTracked(ctx, &request{Message: m, out: out}) })
+		}
+	}
+	group.Wait()
+	var encoded []wire.Raw
+	for _, response := range slices.DeleteFunc(responses, func(m *wire.Message) bool { return m == nil }) {
+		encoded = append(encoded, response.Append(nil))
+	}
+	if encoded == nil {
+		return nil
+	}
+	return wire.Array(encoded)
+}
+
+// respondTracked is respond for a request that notifications/cancelled can end.
+func (s *session) respondTracked(ctx context.Context, r *request) *wire.Message {
+	ctx, done, refusal := s.track(ctx, r.ID)
+	if refusal != nil {
+		return &wire.Message{ID: r.ID, Error: refusal}
+	}
+	defer done()
+	return s.respond(ctx, r)
+}

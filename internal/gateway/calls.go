@@ -1,0 +1,160 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/toolbox"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+func unknown(what, name string) *wire.Error {
+	return wire.Errorf(wire.CodeInvalidParams, "Unknown %s: %.200s", what, name)
+}
+
+// serverOf finds the server in a direct name.
+func (s *session) serverOf(what, name string) (*config.Server, error) {
+	id, ok := catalog.ServerFromAgentTool(name)
+	if !ok {
+		return nil, unknown(what, name)
+	}
+	server, err := s.engine.Server(id)
+	var failure *engine.Error
+	switch {
+	case errors.As(err, &failure) && failure.Code != catalog.CodeNotFound:
+		return nil, wire.Errorf(wire.CodeInvalidParams, "Unknown %s: %.200s: %s. %s", what, name, failure.Message, failure.Hint)
+	case err != nil || server.ID != id || !s.isDirect(server):
+		return nil, unknown(what, name)
+	}
+	return server, nil
+}
+
+// lookUp tries ever fresher catalogs until find gives the server's own name.
+func (s *session) lookUp(ctx context.Context, server *config.Server, find func(*engine.Catalog) (string, bool)) (name string, found bool, err error) {
+	for _, freshness := range []engine.Freshness{engine.Cached, engine.Connected, engine.Refreshed} {
+		offered, err := s.engine.Catalog(ctx, server, freshness)
+		if err != nil {
+			return "", false, err
+		}
+		if offered != nil {
+			if name, found = find(offered); found {
+				break
+			}
+		}
+	}
+	return name, found, nil
+}
+
+func (s *session) callTool(ctx context.Context, r *request) (wire.Raw, error) {
+	name := r.Params.Text("name")
+	if toolbox.Has(name) {
+		result, err := s.box.Call(ctx, name, r.forward(r.Params))
+		return r.own(result), err
+	}
+	server, err := s.serverOf("tool", name)
+	if err != nil {
+		return nil, err
+	}
+	remote, found, err := s.lookUp(ctx, server, func(offered *engine.Catalog) (string, bool) {
+		if tool, ok := offered.Direct(name); ok {
+			return tool.Name, true
+		}
+		// The engine refuses it, and so the attempt is audited.
+		return offered.Hides(name)
+	})
+	if err == nil && !found {
+		return nil, unknown("tool", name)
+	}
+	var result wire.Raw
+	if err == nil {
+		result, err = s.engine.Do(ctx, server, r.forward(r.Params.With("name", wire.String(remote))))
+	}
+	if err == nil && server.MaxOutput > 0 {
+		result = s.box.Cut(result, server.MaxOutput)
+	}
+	return toolOutcome(ctx, r, result, err)
+}
+
+// toolOutcome turns kitbag's own failures into results that the model can read.
+func toolOutcome(ctx context.Context, r *request, result wire.Raw, err error) (wire.Raw, error) {
+	if err == nil {
+		return result, nil
+	}
+	if errors.Is(err, engine.ErrNoTool) {
+		return nil, unknown("tool", r.Params.Text("name"))
+	}
+	if errors.As(err, new(*engine.Error)) {
+		return r.own(toolbox.DirectFailure(err, engine.RequestID(ctx))), nil
+	}
+	return nil, err
+}
+
+// passThrough forwards any request to the one server, names and all.
+func (s *session) passThrough(ctx context.Context, r *request) (result wire.Raw, err error) {
+	server, err := s.engine.Server(s.only)
+	if err == nil {
+		result, err = s.engine.Do(ctx, server, r.forward(r.Params))
+	}
+	if r.Method != "tools/call" {
+		return result, err
+	}
+	if err == nil && server.MaxOutput > 0 {
+		result = s.box.Cut(result, server.MaxOutput)
+	}
+	return toolOutcome(ctx, r, result, err)
+}
+
+// promptOf finds the server and its own name for a merged prompt.
+func (s *session) promptOf(ctx context.Context, name string) (*config.Server, wire.Raw, error) {
+	server, err := s.serverOf("prompt", name)
+	if err != nil {
+		return nil, nil, err
+	}
+	remote, found, err := s.lookUp(ctx, server, func(offered *engine.Catalog) (string, bool) {
+		for _, prompt := range offered.Prompts {
+			if remote := wire.Fields(prompt).Text("name"); catalog.AgentToolName(server.ID, remote) == name {
+				return remote, true
+			}
+		}
+		return "", false
+	})
+	if err == nil && !found {
+		err = unknown("prompt", name)
+	}
+	return server, wire.String(remote), err
+}
+
+func (s *session) getPrompt(ctx context.Context, r *request) (wire.Raw, error) {
+	server, remote, err := s.promptOf(ctx, r.Params.Text("name"))
+	if err != nil {
+		return nil, err
+	}
+	return s.engine.Do(ctx, server, r.forward(r.Params.With("name", remote)))
+}
+
+func (s *session) complete(ctx context.Context, r *request) (wire.Raw, error) {
+	ref := r.Params.Object("ref")
+	var server *config.Server
+	if ref.Text("type") == "ref/prompt" {
+		var remote wire.Raw
+		var err error
+		if server, remote, err = s.promptOf(ctx, ref.Text("name")); err != nil {
+			return nil, err
+		}
+		ref = ref.With("name", remote)
+	} else {
+		owners := s.locate(ctx, ref.Text("uri"))
+		if len(owners) == 0 {
+			return nil, unknown("resource", ref.Text("uri"))
+		}
+		server, ref = owners[0].server, ref.With("uri", wire.String(owners[0].uri))
+	}
+	// The merged endpoint declares completion for all its servers.
+	if offered, _ := s.engine.Catalog(ctx, server, engine.Cached); offered != nil && !offered.Offers("completions") && offered.Version != "2024-11-05" {
+		return r.own(wire.Raw(`{"completion":{"values":[]}}`)), nil
+	}
+	return s.engine.Do(ctx, server, r.forward(r.Params.With("ref", ref.Raw())))
+}

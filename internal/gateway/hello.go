@@ -1,0 +1,156 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+const (
+	// One server's instructions are left out of the merged ones beyond this size.
+	maxInstructions = 32 << 10
+	rootsWait       = 2 * time.Second
+)
+
+// identity is how the endpoint introduces itself.
+type identity struct {
+	info         wire.Raw
+	capabilities wire.Object
+	instructions string
+}
+
+// open records a legacy host's handshake. It does not wait for anything, so that
+// requests sent right behind initialize can rely on it.
+func (s *session) open(params wire.Object) {
+	client := &wire.Client{Version: params.Text("protocolVersion"), Info: bytes.Clone(params.Get("clientInfo")), Capabilities: bytes.Clone(params.Get("capabilities"))}
+	if !wire.IsLegacy(client.Version) {
+		client.Version = wire.LatestLegacy
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.legacy = client
+	s.engine.SetClient(*client)
+}
+
+func (s *session) initialize(ctx context.Context, r *request) (wire.Raw, error) {
+	id := s.identity(ctx, r.client)
+	return id.describe(wire.Object{}.With("protocolVersion", wire.String(r.client.Version))).With("serverInfo", id.info).Raw(), nil
+}
+
+func (s *session) discover(ctx context.Context, r *request) wire.Raw {
+	id := s.identity(ctx, r.client)
+	return r.own(id.describe(wire.Object{}.With("supportedVersions", wire.Marshal(wire.Versions()))).WithMeta(wire.MetaServerInfo, id.info).Raw())
+}
+
+func (id identity) describe(result wire.Object) wire.Object {
+	result = result.With("capabilities", id.capabilities.Raw())
+	if id.instructions != "" {
+		result = result.With("instructions", wire.String(id.instructions))
+	}
+	return result
+}
+
+func (s *session) identity(ctx context.Context, client *wire.Client) identity {
+	changing := wire.Raw(`{"listChanged":true}`)
+	id := identity{
+		info: wire.Object{}.With("name", wire.String("kitbag")).With("version", wire.String(s.gateway.options.Version)).Raw(),
+		capabilities: wire.Object{}.With("tools", changing).With("prompts", changing).
+			With("resources", wire.Raw(`{"subscribe":true,"listChanged":true}`)).With("completions", emptyResult).With("logging", emptyResult),
+	}
+	if s.only == "" {
+		id.instructions = s.mergedInstructions(ctx)
+		return id
+	}
+	// A server that cannot be listed yet keeps its place; its lists give the reason.
+	offered, err := s.onlyCatalog(ctx)
+	if err != nil {
+		return id
+	}
+	if offered.Info != nil {
+		id.info = offered.Info
+	}
+	id.instructions, id.capabilities = offered.Instructions, wire.Fields(offered.Capabilities)
+	if len(offered.Tools) > 0 && !offered.Offers("tools") {
+		id.capabilities = id.capabilities.With("tools", emptyResult)
+	}
+	// Lists come from a cache, so they can change even where the server's cannot.
+	for _, name := range []string{"tools", "prompts", "resources"} {
+		if id.capabilities.Has(name) {
+			id.capabilities = id.capabilities.With(name, id.capabilities.Object(name).With("listChanged", wire.Raw("true")).Raw())
+		}
+	}
+	if client.IsModern() {
+		id.capabilities = id.capabilities.Without("tasks") // The legacy experiment.
+	}
+	return id
+}
+
+// mergedInstructions starts nothing: a server's own appear once it is cached.
+func (s *session) mergedInstructions(ctx context.Context) string {
+	var text strings.Builder
+	text.WriteString(catalog.ServerInstructions)
+	for _, server := range s.directServers() {
+		offered, _ := s.engine.Catalog(ctx, server, engine.Cached)
+		if offered != nil && offered.Instructions != "" && len(offered.Instructions) <= maxInstructions {
+			fmt.Fprintf(&text, "\n\n## %s (tools %s%s_*)\n\n%s", server.ID, catalog.AgentToolPrefix, server.ID, offered.Instructions)
+		}
+	}
+	return text.String()
+}
+
+func (s *session) setLogLevel(r *request) (wire.Raw, error) {
+	client := *r.client
+	if client.LogLevel = r.Params.Text("level"); wire.Severity(client.LogLevel) < 0 {
+		return nil, wire.Errorf(wire.CodeInvalidParams, "%.64q is not a log level", client.LogLevel)
+	}
+	s.mu.Lock()
+	s.legacy = &client
+	s.mu.Unlock()
+	s.engine.SetLogLevel(client)
+	return emptyResult, nil
+}
+
+// followRoots moves the runtime to the host's first folder.
+func (s *session) followRoots() {
+	defer close(s.settled)
+	ctx, cancel := context.WithTimeout(s.ctx, rootsWait)
+	defer cancel()
+	result, err := legacyPeer{session: s}.Ask(ctx, "roots/list", nil)
+	if err != nil {
+		return
+	}
+	for _, root := range wire.Fields(result).Array("roots") {
+		uri, err := url.Parse(wire.Fields(root).Text("uri"))
+		if err != nil || uri.Scheme != "file" || uri.Host != "" && uri.Host != "localhost" {
+			continue
+		}
+		if runtime.GOOS == "windows" {
+			uri.Path = strings.TrimPrefix(uri.Path, "/")
+		}
+		if err := s.gateway.runtime.MoveTo(filepath.FromSlash(uri.Path)); err != nil {
+			s.gateway.options.Logger.Warn("the host's root is not usable as the project", "error", err)
+		}
+		return
+	}
+}
+
+func (s *session) awaitProject(ctx context.Context) {
+	s.mu.Lock()
+	settled := s.settled
+	s.mu.Unlock()
+	if settled != nil {
+		select {
+		case <-settled:
+		case <-ctx.Done():
+		}
+	}
+}

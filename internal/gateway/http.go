@@ -1,0 +1,247 @@
+package gateway
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"mime"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+const (
+	// sessionHeader names a session for a client of the modern era, which has none.
+	sessionHeader = "Kitbag-Session"
+	maxLabel      = 256
+	// For a legacy host a lost connection is no cancellation, so its call runs on,
+	// but not for ever.
+	orphanTime = 5 * time.Minute
+)
+
+// httpRefusal is a request turned away before it reached a session.
+type httpRefusal struct {
+	status int
+	err    *wire.Error
+}
+
+func refuse(status, code int, format string, args ...any) *httpRefusal {
+	return &httpRefusal{status, wire.Errorf(code, format, args...)}
+}
+
+func refuseUnknownSession() *httpRefusal {
+	return refuse(http.StatusNotFound, wire.CodeInvalidRequest, "Session not found: send initialize to start a new one")
+}
+
+func refuseShuttingDown() *httpRefusal {
+	return refuse(http.StatusServiceUnavailable, wire.CodeInternal, "kitbag is shutting down")
+}
+
+func refuseTooManySessions(limit int) *httpRefusal {
+	return refuse(http.StatusTooManyRequests, wire.CodeInvalidRequest, "this caller is at its limit of %d sessions: end one with DELETE, or wait for one to expire", limit)
+}
+
+func (refusal *httpRefusal) write(w http.ResponseWriter, id wire.Raw) {
+	switch refusal.status {
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "5")
+	case http.StatusMethodNotAllowed:
+		w.Header().Set("Allow", "POST, DELETE")
+	}
+	writeJSON(w, refusal.status, (&wire.Message{ID: id, Error: refusal.err}).Append(nil))
+}
+
+// Serve answers one request to the MCP endpoint. server, if set, is offered alone.
+func (e *Endpoint) Serve(w http.ResponseWriter, r *http.Request, caller Caller, server string) {
+	key := sessionKey{terms: caller.Terms, server: cmp.Or(e.gateway.options.Server, server), id: r.Header.Get(wire.HeaderSession)}
+	if key.id == "" {
+		key.label = r.Header.Get(sessionHeader)
+	}
+	var refusal *httpRefusal
+	switch {
+	case len(r.Header.Get(sessionHeader)) > maxLabel:
+		refusal = refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "%s is longer than the limit of %d bytes", sessionHeader, maxLabel)
+	case r.Method == http.MethodPost:
+		e.post(w, r, caller, key)
+	case r.Method == http.MethodGet && key.id != "":
+		refusal = e.get(w, r, caller, key)
+	case r.Method == http.MethodDelete && (key.id != "" || key.label != ""):
+		refusal = e.delete(w, caller, key)
+	default:
+		refusal = refuse(http.StatusMethodNotAllowed, wire.CodeInvalidRequest, "this is an MCP endpoint: POST a JSON-RPC message")
+	}
+	if refusal != nil {
+		refusal.write(w, nil)
+	}
+}
+
+func (e *Endpoint) get(w http.ResponseWriter, r *http.Request, caller Caller, key sessionKey) *httpRefusal {
+	s, refusal := e.enter(caller, key, false)
+	if refusal != nil {
+		return refusal
+	}
+	defer e.leave(s)
+	ctx, end := context.WithCancel(r.Context())
+	defer end()
+	out := newStream(w)
+	defer out.finish(http.StatusOK, nil)
+	defer s.standalone.attach(out, end)()
+	select {
+	case <-ctx.Done():
+	case <-s.ctx.Done():
+	case <-out.broken:
+	case <-e.gateway.draining:
+	}
+	return nil
+}
+
+func (e *Endpoint) delete(w http.ResponseWriter, caller Caller, key sessionKey) *httpRefusal {
+	s, refusal := e.enter(caller, key, false)
+	if refusal != nil {
+		return refusal
+	}
+	e.mu.Lock()
+	e.end(s)
+	e.mu.Unlock()
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *httpRefusal) {
+	// A browser can post other types to any address without asking first.
+	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "application/json" {
+		return nil, refuse(http.StatusUnsupportedMediaType, wire.CodeInvalidRequest, "Content-Type must be application/json")
+	}
+	tooLarge := &httpRefusal{http.StatusRequestEntityTooLarge, wire.Oversized(nil).Reply().Error}
+	if r.ContentLength > wire.MaxMessage {
+		return nil, tooLarge
+	}
+	var body bytes.Buffer
+	body.Grow(int(min(max(r.ContentLength, 0), writeChunk)) + bytes.MinRead)
+	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, wire.MaxMessage))
+	switch {
+	case errors.As(err, new(*http.MaxBytesError)):
+		return nil, tooLarge
+	case err != nil:
+		return nil, refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "the body could not be read: %v", err)
+	}
+	return body.Bytes(), nil
+}
+
+func (e *Endpoint) post(w http.ResponseWriter, r *http.Request, caller Caller, key sessionKey) {
+	body, refusal := readBody(w, r)
+	if refusal != nil {
+		refusal.write(w, nil)
+		return
+	}
+	batch, m := wire.SplitBatch(body), &wire.Message{}
+	if batch == nil {
+		var invalid *wire.Invalid
+		if m, invalid = wire.Parse(body); invalid != nil {
+			(&httpRefusal{http.StatusBadRequest, invalid.Reply().Error}).write(w, invalid.ID)
+			return
+		}
+	}
+	version := r.Header.Get(wire.HeaderVersion)
+	stated := m.Params.Object("_meta").Text(wire.MetaVersion)
+	if version == wire.Modern || stated != "" && !wire.IsLegacy(stated) || m.Method == "server/discover" {
+		key.id, key.label = "", r.Header.Get(sessionHeader)
+		refusal = e.postModern(w, r, caller, key, m)
+	} else if version != "" && !wire.IsLegacy(version) && m.Method != "initialize" {
+		refusal = &httpRefusal{http.StatusBadRequest, unsupportedVersion(version)}
+	} else {
+		refusal = e.postLegacy(w, r, caller, key, m, batch)
+	}
+	if refusal != nil {
+		refusal.write(w, m.ID)
+	}
+}
+
+func (e *Endpoint) postLegacy(w http.ResponseWriter, r *http.Request, caller Caller, key sessionKey, m *wire.Message, batch []wire.Raw) *httpRefusal {
+	opening := m.Method == "initialize" && m.IsRequest()
+	if opening {
+		key.id, key.label = rand.Text(), ""
+	} else if key.id == "" && key.label == "" {
+		return refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "no session: send initialize first, and then its %s with every request", wire.HeaderSession)
+	}
+	s, refusal := e.enter(caller, key, opening || key.id == "")
+	if refusal != nil {
+		return refusal
+	}
+	defer e.leave(s)
+	if opening {
+		s.open(m.Params)
+		w.Header().Set(wire.HeaderSession, key.id)
+	}
+	if batch == nil && !m.IsRequest() {
+		s.notice(m)
+		w.WriteHeader(http.StatusAccepted)
+		return nil
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+	defer cancel()
+	defer context.AfterFunc(s.ctx, cancel)()
+	defer context.AfterFunc(r.Context(), func() {
+		select {
+		case <-time.After(orphanTime):
+			cancel()
+		case <-ctx.Done():
+		}
+	})()
+	out := newStream(w)
+	if batch != nil {
+		out.finish(http.StatusOK, s.respondAll(ctx, batch, out))
+	} else if response := s.respondTracked(ctx, &request{Message: m, out: out}); response != nil {
+		out.finish(http.StatusOK, response.Append(nil))
+	} else {
+		out.finish(http.StatusOK, nil)
+	}
+	return nil
+}
+
+func (e *Endpoint) postModern(w http.ResponseWriter, r *http.Request, caller Caller, key sessionKey, m *wire.Message) *httpRefusal {
+	if !m.IsRequest() {
+		if m.IsResponse() {
+			return refuse(http.StatusBadRequest, wire.CodeInvalidRequest, "a %s client sends one request or notification at a time", wire.Modern)
+		}
+		w.WriteHeader(http.StatusAccepted)
+		return nil
+	}
+	if err := checkModern(r.Header, m); err != nil {
+		return &httpRefusal{http.StatusBadRequest, err}
+	}
+	s, refusal := e.enter(caller, key, true)
+	if refusal != nil {
+		return refusal
+	}
+	defer e.leave(s)
+	// Closing the stream cancels the request.
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(s.ctx, cancel)()
+	out := newStream(w)
+	request := &request{Message: m, out: out}
+	if strings.HasPrefix(m.Params.Text("name"), catalog.AgentToolPrefix) || s.only != "" {
+		request.check = mirrorCheck(r.Header, m.Params)
+	}
+	response := s.respond(ctx, request)
+	out.finish(statusOf(response.Error), response.Append(nil))
+	return nil
+}
+
+func statusOf(err *wire.Error) int {
+	if err != nil {
+		switch err.Code {
+		case wire.CodeMethodNotFound:
+			return http.StatusNotFound
+		case wire.CodeHeaderMismatch, wire.CodeMissingCapability, wire.CodeUnsupportedVersion:
+			return http.StatusBadRequest
+		}
+	}
+	return http.StatusOK
+}

@@ -1,0 +1,215 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+const (
+	resourceUpdated  = "notifications/resources/updated"
+	maxSubscriptions = 1000 // of one session
+)
+
+// subscription is a host's interest in one resource.
+type subscription struct {
+	owner
+	merged   string    // the URI as the host knows it
+	listener *listener // nil for a legacy host
+	stop     func()
+}
+
+// listener is a modern host's subscriptions/listen.
+type listener struct {
+	request *request
+	filter  wire.Object
+
+	mu      sync.Mutex      // guards the fields below
+	pending []*wire.Message // until the acknowledgement is out, which must come first
+	open    bool
+}
+
+func (l *listener) Notify(method string, params wire.Raw) { l.notify(method, wire.Fields(params)) }
+
+func (l *listener) Ask(_ context.Context, method string, _ wire.Raw) (wire.Raw, error) {
+	return nil, methodNotFound(method)
+}
+
+func (l *listener) notify(method string, params wire.Object) {
+	m := &wire.Message{Method: method, Params: params.WithMeta(wire.MetaSubscription, l.request.ID)}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.open {
+		l.request.out.send(m)
+	} else if len(l.pending) < maxSubscriptions {
+		l.pending = append(l.pending, m)
+	}
+}
+
+// acknowledge sends the agreed filter, and then what has happened meanwhile.
+func (l *listener) acknowledge(agreed wire.Object) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	params := wire.Object{}.WithMeta(wire.MetaSubscription, l.request.ID).With("notifications", agreed.Raw())
+	for _, m := range slices.Insert(l.pending, 0, &wire.Message{Method: "notifications/subscriptions/acknowledged", Params: params}) {
+		l.request.out.send(m)
+	}
+	l.open, l.pending = true, nil
+}
+
+func (s *session) listen(ctx context.Context, r *request) (wire.Raw, error) {
+	filter := r.Params.Object("notifications")
+	l := &listener{request: r, filter: filter}
+	s.mu.Lock()
+	s.listeners[l] = struct{}{}
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		delete(s.listeners, l)
+		s.mu.Unlock()
+		s.unsubscribe(func(sub *subscription) bool { return sub.listener == l })
+	}()
+	var agreed wire.Object
+	known := []string{"toolsListChanged", "promptsListChanged", "resourcesListChanged", "resourceSubscriptions"}
+	for _, name := range known {
+		if filter.True(name) {
+			agreed = agreed.With(name, wire.Raw("true"))
+		}
+	}
+	var uris []wire.Raw
+	for _, uri := range filter.Array("resourceSubscriptions") {
+		if s.subscribe(ctx, r, wire.Text(uri), l) == nil {
+			uris = append(uris, uri)
+		}
+	}
+	if uris != nil {
+		agreed = agreed.With("resourceSubscriptions", wire.Array(uris))
+	}
+	// An extension's notifications, such as those of tasks, come from its server.
+	if extra := filter.Without(known...); len(extra) > 0 && s.only != "" {
+		if offered, err := s.onlyCatalog(ctx); err == nil && offered.Version == wire.Modern {
+			agreed = append(agreed, extra...)
+			r.peer = l
+			forwarded := r.forward(r.Params.With("notifications", extra.Raw()))
+			s.spawn(func() { _, _ = s.engine.Do(ctx, offered.Server, forwarded) })
+		}
+	}
+	l.acknowledge(agreed)
+	select {
+	case <-ctx.Done():
+	case <-s.gateway.draining:
+	}
+	return r.own(wire.Object{}.WithMeta(wire.MetaSubscription, r.ID).Raw()), nil
+}
+
+func (s *session) subscribe(ctx context.Context, r *request, uri string, l *listener) error {
+	s.mu.Lock()
+	count := len(s.subscriptions)
+	again := slices.ContainsFunc(s.subscriptions, func(sub *subscription) bool { return sub.merged == uri && sub.listener == l })
+	s.mu.Unlock()
+	if again {
+		return nil
+	}
+	if count >= maxSubscriptions {
+		return wire.Errorf(wire.CodeInvalidRequest, "this session is at its limit of %d subscriptions", maxSubscriptions)
+	}
+	var err error = resourceNotFound(r, uri)
+	for _, candidate := range s.locate(ctx, uri) {
+		// Entered first, as an update may come right behind the server's consent.
+		subscribed := make(chan func(), 1)
+		sub := &subscription{owner: candidate, merged: uri, listener: l, stop: func() { (<-subscribed)() }}
+		s.mu.Lock()
+		s.subscriptions = append(s.subscriptions, sub)
+		s.mu.Unlock()
+		var stop func()
+		if stop, err = s.engine.Subscribe(ctx, candidate.server, candidate.uri); err == nil {
+			subscribed <- stop
+			return nil
+		}
+		subscribed <- func() {}
+		s.unsubscribe(func(other *subscription) bool { return other == sub })
+		if !errors.As(err, new(*wire.Error)) {
+			break
+		}
+	}
+	return err
+}
+
+func (s *session) unsubscribe(match func(*subscription) bool) {
+	var ended []*subscription
+	s.mu.Lock()
+	s.subscriptions = slices.DeleteFunc(s.subscriptions, func(sub *subscription) bool {
+		if match(sub) {
+			ended = append(ended, sub)
+		}
+		return match(sub)
+	})
+	s.mu.Unlock()
+	for _, sub := range ended {
+		sub.stop()
+	}
+}
+
+// event passes on a list change or a resource's update from the engine.
+func (s *session) event(server *config.Server, method string, params wire.Object) {
+	if method == resourceUpdated {
+		s.resourceUpdated(server, params)
+		return
+	}
+	if server != nil && !s.offers(server) {
+		return
+	}
+	option := strings.TrimSuffix(strings.TrimPrefix(method, "notifications/"), "/list_changed") + "ListChanged"
+	var listeners []*listener
+	s.mu.Lock()
+	for l := range s.listeners {
+		if l.filter.True(option) {
+			listeners = append(listeners, l)
+		}
+	}
+	s.mu.Unlock()
+	for _, l := range listeners {
+		l.notify(method, nil)
+	}
+	select {
+	case <-s.initialized:
+		s.outlet.send(&wire.Message{Method: method})
+	default:
+	}
+}
+
+func (s *session) offers(server *config.Server) bool {
+	if s.only == "" {
+		return s.isDirect(server)
+	}
+	only, err := s.engine.Inventory().Find(s.only)
+	return err == nil && only.Label() == server.Label()
+}
+
+func (s *session) resourceUpdated(server *config.Server, params wire.Object) {
+	uri := params.Text("uri")
+	told := map[*listener]string{}
+	s.mu.Lock()
+	for _, sub := range s.subscriptions {
+		if sub.server.Label() == server.Label() && engine.Covers(sub.uri, uri) {
+			told[sub.listener] = strings.TrimSuffix(sub.merged, sub.uri) + uri
+		}
+	}
+	if len(told) == 0 && s.only != "" && s.legacy != nil {
+		told[nil] = uri // As the server would have told the host itself.
+	}
+	s.mu.Unlock()
+	for l, merged := range told {
+		if renamed := params.With("uri", wire.String(merged)); l != nil {
+			l.notify(resourceUpdated, renamed)
+		} else {
+			s.outlet.send(&wire.Message{Method: resourceUpdated, Params: renamed})
+		}
+	}
+}

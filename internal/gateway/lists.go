@@ -1,0 +1,146 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/upstream"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// How long a list waits for servers that are not cached yet.
+const listWait = 3 * time.Second
+
+func listFor(method string) (upstream.Kind, bool) {
+	for _, kind := range []upstream.Kind{upstream.Tools, upstream.Prompts, upstream.Resources, upstream.Templates} {
+		if kind.Method == method {
+			return kind, true
+		}
+	}
+	return upstream.Kind{}, false
+}
+
+func (s *session) isDirect(server *config.Server) bool {
+	return !s.gateway.options.Search && server.Tier == config.TierConfig && server.State == config.StateReady
+}
+
+// directServers are those whose tools, prompts and resources are merged.
+func (s *session) directServers() []*config.Server {
+	return slices.DeleteFunc(s.engine.Servers(), func(server *config.Server) bool { return !s.isDirect(server) })
+}
+
+// catalogs returns those that are ready in time, in a stable order.
+func (s *session) catalogs(ctx context.Context) []*engine.Catalog {
+	var ready []*engine.Catalog
+	for _, outcome := range s.engine.Catalogs(ctx, s.directServers(), listWait) {
+		if outcome.Err != nil {
+			s.gateway.options.Logger.Warn("server left out of a list", "server", outcome.Server.ID, "reason", outcome.Err.Error())
+		} else {
+			ready = append(ready, outcome.Catalog)
+		}
+	}
+	return ready
+}
+
+func (s *session) onlyCatalog(ctx context.Context) (*engine.Catalog, error) {
+	server, err := s.engine.Server(s.only)
+	if err != nil {
+		return nil, err
+	}
+	return s.engine.Catalog(ctx, server, engine.Listed)
+}
+
+// list answers in one page, as some hosts read no more.
+func (s *session) list(ctx context.Context, r *request, kind upstream.Kind) (wire.Raw, error) {
+	if r.Params.Text("cursor") != "" {
+		return nil, wire.Errorf(wire.CodeInvalidParams, "invalid cursor: this list has one page")
+	}
+	s.engine.Revalidate(kind.Capability)
+	var items []wire.Raw
+	switch {
+	case s.only != "":
+		offered, err := s.onlyCatalog(ctx)
+		if err != nil {
+			return nil, err
+		}
+		items = itemsOf(offered, kind, r.client, false)
+	case kind == upstream.Tools:
+		items = s.mergeTools(ctx, r.client)
+	case kind == upstream.Prompts:
+		for _, offered := range s.catalogs(ctx) {
+			items = append(items, itemsOf(offered, kind, r.client, true)...)
+		}
+	default:
+		items = mergeResources(s.catalogs(ctx), kind, r.client)
+	}
+	return r.own(wire.Object{{Name: kind.Field, Value: wire.Array(items)}}.Raw()), nil
+}
+
+func (s *session) mergeTools(ctx context.Context, client *wire.Client) []wire.Raw {
+	items, listed := slices.Clone(s.box.Definitions()), map[string]bool{}
+	for _, offered := range s.catalogs(ctx) {
+		items, listed[offered.Server.ID] = append(items, itemsOf(offered, upstream.Tools, client, true)...), true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listed = listed
+	return items
+}
+
+// missed reports whether the host's tool list lacks a server. Some hosts never
+// list again, so skill_mcp must then reach it.
+func (s *session) missed(server *config.Server) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.listed != nil && !s.listed[server.ID]
+}
+
+// itemsOf returns one of a server's lists, with direct names if rename is set.
+func itemsOf(offered *engine.Catalog, kind upstream.Kind, client *wire.Client, rename bool) []wire.Raw {
+	var items []wire.Raw
+	switch kind {
+	case upstream.Resources:
+		return offered.Resources
+	case upstream.Templates:
+		return offered.Templates
+	case upstream.Prompts:
+		for _, prompt := range offered.Prompts {
+			if fields := wire.Fields(prompt); rename {
+				prompt = fields.With("name", wire.String(catalog.AgentToolName(offered.Server.ID, fields.Text("name")))).Raw()
+			}
+			items = append(items, prompt)
+		}
+	case upstream.Tools:
+		for _, tool := range offered.Tools {
+			fields := wire.Fields(tool.Raw)
+			if rename {
+				fields = fields.With("name", wire.String(tool.Direct))
+			}
+			if !client.IsModern() && offered.Version == wire.Modern {
+				fields = legacyOutputSchema(fields)
+			}
+			items = append(items, fields.Raw())
+		}
+	}
+	return items
+}
+
+// legacyOutputSchema follows the wrapping of a structuredContent that is not an
+// object. Where it cannot say what the host will get, the schema is left out.
+func legacyOutputSchema(tool wire.Object) wire.Object {
+	schema := tool.Get("outputSchema")
+	switch kind := wire.Fields(schema).Text("type"); {
+	case schema == nil || kind == "object":
+		return tool
+	case kind == "" || wire.Mentions(schema, `"$ref"`):
+		return tool.Without("outputSchema")
+	}
+	return tool.With("outputSchema", wire.Object{}.
+		With("type", wire.String("object")).
+		With("properties", wire.Object{{Name: "result", Value: schema}}.Raw()).
+		With("required", wire.Raw(`["result"]`)).Raw())
+}

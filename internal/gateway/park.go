@@ -1,0 +1,186 @@
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+const (
+	// A parked call whose host has not come back by then is cancelled.
+	parkTime  = 10 * time.Minute
+	maxParked = 256
+)
+
+// parkedCall is a live call of a modern host. Such a host cannot be sent a
+// request: it gets input_required instead, and its retry resumes this same call.
+type parkedCall struct {
+	method, target string
+	client         *wire.Client
+	cancel         context.CancelFunc
+	over           <-chan struct{} // closed when the host has its result, or will not come back
+	asked          chan struct{}   // has a token when there are new questions
+	done           chan struct{}   // closed when result and err are set
+	result         wire.Raw
+	err            error
+	expiry         *time.Timer
+
+	mu        sync.Mutex // guards the fields below
+	attendant *request   // nil while parked
+	questions []*question
+	count     int
+}
+
+type question struct {
+	key     string
+	request wire.Raw
+	answer  chan wire.Raw
+}
+
+// serveParking serves a modern request, which may start or resume a parked call.
+func (s *session) serveParking(ctx context.Context, r *request) (wire.Raw, error) {
+	if state := r.Params.Text("requestState"); strings.HasPrefix(state, s.gateway.statePrefix) {
+		return s.resume(ctx, r, state)
+	}
+	capabilities := wire.Fields(r.client.Capabilities)
+	if !wire.TakesInput(r.Method) || !slices.ContainsFunc([]string{"elicitation", "sampling", "roots"}, capabilities.Has) {
+		r.peer = modernPeer{r}
+		return s.serve(ctx, r)
+	}
+	p := &parkedCall{method: r.Method, client: r.client, attendant: r, asked: make(chan struct{}, 1), done: make(chan struct{})}
+	p.target, _ = wire.Target(r.Method, r.Params)
+	r.peer = p
+	// The call outlives this request, but not the session.
+	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	unbind := context.AfterFunc(s.ctx, cancel)
+	p.over, p.cancel = life.Done(), func() { unbind(); cancel() }
+	started := s.spawn(func() {
+		defer close(p.done)
+		p.result, p.err = s.serve(life, r)
+	})
+	if !started {
+		p.cancel()
+		return nil, s.ctx.Err()
+	}
+	return s.attend(ctx, p)
+}
+
+func (s *session) resume(ctx context.Context, r *request, state string) (wire.Raw, error) {
+	target, _ := wire.Target(r.Method, r.Params)
+	s.mu.Lock()
+	p := s.parked[state]
+	if p == nil || p.method != r.Method || p.target != target {
+		s.mu.Unlock()
+		return nil, wire.Errorf(wire.CodeInvalidParams, "requestState is unknown, used or expired; the call was not run again")
+	}
+	delete(s.parked, state)
+	p.expiry.Stop()
+	s.mu.Unlock()
+	if r.sent != nil {
+		r.sent()
+	}
+	responses := r.Params.Object("inputResponses")
+	p.mu.Lock()
+	p.attendant = r
+	p.questions = slices.DeleteFunc(p.questions, func(q *question) bool {
+		if responses.Has(q.key) {
+			q.answer <- responses.Get(q.key)
+		}
+		return responses.Has(q.key)
+	})
+	p.mu.Unlock()
+	return s.attend(ctx, p)
+}
+
+// attend waits until the call ends or needs its host.
+func (s *session) attend(ctx context.Context, p *parkedCall) (wire.Raw, error) {
+	for {
+		if requests := p.leaveIfAsked(); requests != nil {
+			return s.park(p, requests)
+		}
+		select {
+		case <-p.asked:
+		case <-p.done:
+			p.cancel()
+			return p.result, p.err
+		case <-ctx.Done():
+			p.cancel()
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// leaveIfAsked returns the open questions, and if there are any lets go of the host.
+func (p *parkedCall) leaveIfAsked() (requests wire.Object) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, q := range p.questions {
+		requests, p.attendant = append(requests, wire.Member{Name: q.key, Value: q.request}), nil
+	}
+	return requests
+}
+
+func (s *session) park(p *parkedCall, requests wire.Object) (wire.Raw, error) {
+	state := s.gateway.statePrefix + rand.Text()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.parked) == maxParked || s.ctx.Err() != nil {
+		p.cancel()
+		return nil, wire.Errorf(wire.CodeInternal, "the call was cancelled: this session is closed, or at its limit of %d calls waiting for input", maxParked)
+	}
+	s.parked[state] = p
+	p.expiry = time.AfterFunc(parkTime, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.parked[state] == p {
+			delete(s.parked, state)
+			p.cancel()
+		}
+	})
+	return wire.Object{}.With("resultType", wire.String("input_required")).With("inputRequests", requests.Raw()).With("requestState", wire.String(state)).Raw(), nil
+}
+
+// Notify reaches the request that attends the call, under that one's token and level.
+func (p *parkedCall) Notify(method string, params wire.Raw) {
+	p.mu.Lock()
+	attendant := p.attendant
+	p.mu.Unlock()
+	if attendant != nil {
+		modernPeer{attendant}.Notify(method, params)
+	}
+}
+
+func (p *parkedCall) Ask(ctx context.Context, method string, params wire.Raw) (wire.Raw, error) {
+	if !p.client.Answers(method) {
+		return nil, methodNotFound(method)
+	}
+	q := &question{answer: make(chan wire.Raw, 1), request: wire.Object{}.With("method", wire.String(method)).With("params", params).Raw()}
+	p.mu.Lock()
+	p.count++
+	q.key = wire.CapabilityFor(method) + "-" + strconv.Itoa(p.count)
+	p.questions = append(p.questions, q)
+	p.mu.Unlock()
+	select {
+	case p.asked <- struct{}{}:
+	default:
+	}
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.questions = slices.DeleteFunc(p.questions, func(other *question) bool { return other == q })
+	}()
+	select {
+	case answer := <-q.answer:
+		return answer, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-p.over:
+		return nil, wire.Errorf(wire.CodeInternal, "the call ended before the host answered %s", method)
+	}
+}

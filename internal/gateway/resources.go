@@ -1,0 +1,135 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/upstream"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// URIs pass unchanged, because tools' results link to them. Only where two
+// servers list the same one does the later get this prefix and its id.
+const scheme = "kitbag://"
+
+func prefixed(server *config.Server, uri string) string { return scheme + server.ID + "/" + uri }
+
+func mergeResources(catalogs []*engine.Catalog, kind upstream.Kind, client *wire.Client) []wire.Raw {
+	var items []wire.Raw
+	taken := map[string]bool{}
+	for _, offered := range catalogs {
+		for _, item := range itemsOf(offered, kind, client, false) {
+			fields := wire.Fields(item)
+			uri := fields.Text(kind.Key)
+			if taken[uri] || strings.HasPrefix(uri, scheme) {
+				item = fields.With(kind.Key, wire.String(prefixed(offered.Server, uri))).Raw()
+			}
+			taken[uri], items = true, append(items, item)
+		}
+	}
+	return items
+}
+
+// owner is a server that may have a resource, and the URI under which.
+type owner struct {
+	server *config.Server
+	uri    string
+}
+
+// locate returns the servers to ask for a URI, likeliest first: the one that
+// lists it, else those with a matching template, else those that the session has
+// called, since a tool's result may link to a resource that no list has.
+func (s *session) locate(ctx context.Context, uri string) []owner {
+	if s.only != "" {
+		server, err := s.engine.Server(s.only)
+		if err != nil {
+			return nil
+		}
+		return []owner{{server, uri}}
+	}
+	if rest, ok := strings.CutPrefix(uri, scheme); ok {
+		id, own, _ := strings.Cut(rest, "/")
+		if server, err := s.engine.Server(id); err == nil && s.isDirect(server) {
+			return []owner{{server, own}}
+		}
+	}
+	var owners []owner
+	for _, offered := range s.catalogs(ctx) {
+		if slices.ContainsFunc(offered.Resources, func(item wire.Raw) bool { return wire.Fields(item).Text("uri") == uri }) {
+			return []owner{{offered.Server, uri}}
+		}
+		if slices.ContainsFunc(offered.Templates, func(item wire.Raw) bool { return fits(wire.Fields(item).Text("uriTemplate"), uri) }) {
+			owners = append(owners, owner{offered.Server, uri})
+		}
+	}
+	if owners != nil {
+		return owners
+	}
+	for _, server := range s.engine.Called() {
+		if offered, _ := s.engine.Catalog(ctx, server, engine.Cached); offered != nil && offered.Offers("resources") {
+			owners = append(owners, owner{server, uri})
+		}
+	}
+	return owners
+}
+
+// fits reports whether a URI has a template's literal parts, in order. It is
+// looser than RFC 6570, as servers are: the server has the last word.
+func fits(template, uri string) bool {
+	for first := true; ; first = false {
+		literal, rest, more := strings.Cut(template, "{")
+		switch at := strings.Index(uri, literal); {
+		case !more && first:
+			return uri == literal
+		case !more:
+			return strings.HasSuffix(uri, literal)
+		case at < 0 || first && at > 0:
+			return false
+		default:
+			uri = uri[at+len(literal):]
+		}
+		_, template, _ = strings.Cut(rest, "}")
+	}
+}
+
+func resourceNotFound(r *request, uri string) *wire.Error {
+	refusal := &wire.Error{Code: wire.CodeResourceNotFound, Message: "Resource not found", Data: wire.Object{}.With("uri", wire.String(uri)).Raw()}
+	if r.client.IsModern() {
+		refusal.Code = wire.CodeInvalidParams
+	}
+	return refusal
+}
+
+func (s *session) readResource(ctx context.Context, r *request) (result wire.Raw, err error) {
+	uri := r.Params.Text("uri")
+	err = resourceNotFound(r, uri)
+	for _, candidate := range s.locate(ctx, uri) {
+		result, err = s.engine.Do(ctx, candidate.server, r.forward(r.Params.With("uri", wire.String(candidate.uri))))
+		if err == nil && candidate.uri != uri {
+			return renameContents(result, candidate.uri, uri), nil
+		}
+		var refusal *wire.Error
+		if !errors.As(err, &refusal) || refusal.Code != wire.CodeResourceNotFound && refusal.Code != wire.CodeInvalidParams {
+			break
+		}
+	}
+	return result, err
+}
+
+func renameContents(result wire.Raw, own, merged string) wire.Raw {
+	fields := wire.Fields(result)
+	contents := fields.Array("contents")
+	if contents == nil {
+		return result
+	}
+	for i, item := range contents {
+		if content := wire.Fields(item); content.Text("uri") == own {
+			contents[i] = content.With("uri", wire.String(merged)).Raw()
+		}
+	}
+	return fields.With("contents", wire.Array(contents)).Raw()
+}

@@ -1,0 +1,140 @@
+// Package gateway is the MCP server that hosts talk to, over stdio or HTTP and
+// in either protocol era.
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/toolbox"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// Options say what a Gateway offers.
+type Options struct {
+	// Search offers only the fixed tools.
+	Search bool
+	// Server offers that server alone, under its own names.
+	Server   string
+	ReadOnly bool
+	// FollowRoots makes a stdio host's first root the project.
+	FollowRoots bool
+	Version     string
+	Logger      *slog.Logger
+}
+
+// Gateway offers a runtime's servers to hosts.
+type Gateway struct {
+	runtime *engine.Runtime
+	options Options
+	// statePrefix tells our request states from those of servers, even of another kitbag.
+	statePrefix string
+	draining    chan struct{}
+	drain       func()
+}
+
+// New returns a Gateway, which holds nothing until it serves.
+func New(runtime *engine.Runtime, options Options) *Gateway {
+	if options.Logger == nil {
+		options.Logger = slog.New(slog.DiscardHandler)
+	}
+	g := &Gateway{runtime: runtime, options: options, statePrefix: "kitbag." + rand.Text()[:8] + ".", draining: make(chan struct{})}
+	g.drain = sync.OnceFunc(func() { close(g.draining) })
+	return g
+}
+
+// Drain ends the streams that only listen. Calls in flight go on.
+func (g *Gateway) Drain() { g.drain() }
+
+// sender is a way to a host. It reports whether it took the message.
+type sender interface{ send(*wire.Message) bool }
+
+// session is one host's conversation.
+type session struct {
+	gateway *Gateway
+	engine  *engine.Session
+	box     *toolbox.Box
+	only    string // the one server offered, or ""
+	// outlet carries what belongs to no request, to a legacy host.
+	outlet      sender
+	ctx         context.Context // ends with the session
+	cancel      context.CancelFunc
+	initialized chan struct{} // closed by a legacy host's notifications/initialized
+	greeted     func()
+	// settled is closed when the project is known; see Options.FollowRoots.
+	settled chan struct{}
+
+	mu            sync.Mutex // guards the fields below
+	workers       sync.WaitGroup
+	legacy        *wire.Client    // set by initialize
+	modern        wire.Client     // of the latest modern request
+	listed        map[string]bool // the ids of the servers in the last tools/list; nil before the first
+	inFlight      map[string]context.CancelCauseFunc
+	lastAsk       int64
+	asks          map[string]chan *wire.Message
+	parked        map[string]*parkedCall
+	listeners     map[*listener]struct{}
+	subscriptions []*subscription
+}
+
+func (g *Gateway) newSession(only string, outlet sender, options engine.SessionOptions) *session {
+	s := &session{
+		gateway: g, only: only, outlet: outlet, initialized: make(chan struct{}),
+		inFlight: map[string]context.CancelCauseFunc{}, asks: map[string]chan *wire.Message{}, parked: map[string]*parkedCall{},
+		listeners: map[*listener]struct{}{},
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.greeted = sync.OnceFunc(func() { close(s.initialized) })
+	options.Serving, options.Passthrough = true, only != ""
+	options.ReadOnly = options.ReadOnly || g.options.ReadOnly
+	options.Peer, options.Events = legacyPeer{session: s}, s.event
+	s.engine = g.runtime.NewSession(options)
+	s.box = toolbox.New(s.engine, toolbox.Options{Direct: !g.options.Search, Missed: s.missed})
+	return s
+}
+
+// spawn runs work that close waits for, unless the session has ended.
+func (s *session) spawn(work func()) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return false
+	}
+	s.workers.Go(work)
+	return true
+}
+
+// close cancels what is in flight, and returns when the session's servers are gone.
+func (s *session) close() {
+	s.mu.Lock()
+	s.cancel()
+	for _, p := range s.parked {
+		p.expiry.Stop()
+	}
+	s.mu.Unlock()
+	s.engine.Close()
+	s.workers.Wait()
+}
+
+// legacyClient returns what initialize declared, or nil.
+func (s *session) legacyClient() *wire.Client {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.legacy
+}
+
+// meet makes a modern request's client the one for which servers are listed.
+func (s *session) meet(client *wire.Client) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.legacy != nil || s.modern.Version != "" && bytes.Equal(s.modern.Capabilities, client.Capabilities) {
+		return
+	}
+	// Copies, or they would pin a whole request.
+	s.modern = wire.Client{Version: client.Version, Info: bytes.Clone(client.Info), Capabilities: bytes.Clone(client.Capabilities)}
+	s.engine.SetClient(s.modern)
+}
