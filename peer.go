@@ -1,0 +1,64 @@
+package kitbag
+
+import (
+	"context"
+	"strings"
+
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// internal declares to servers only the capabilities that have a function behind them.
+func (o SessionOptions) internal() engine.SessionOptions {
+	options := engine.SessionOptions{ReadOnly: o.ReadOnly, Peer: peer{o}}
+	var capabilities wire.Object
+	if o.Elicit != nil {
+		capabilities = capabilities.With("elicitation", wire.Raw("{}"))
+	}
+	if o.Sample != nil {
+		capabilities = capabilities.With("sampling", wire.Raw("{}"))
+	}
+	options.Client.Capabilities = capabilities.Raw()
+	if o.Notify != nil {
+		options.Client.LogLevel = "info"
+	}
+	if o.Changed != nil {
+		options.Events = func(_ *config.Server, method string, _ wire.Object) {
+			if strings.HasSuffix(method, "/list_changed") {
+				o.Changed()
+			}
+		}
+	}
+	return options
+}
+
+// peer is the engine.Peer that a session's functions make up.
+type peer struct {
+	options SessionOptions
+}
+
+func (p peer) Notify(method string, params wire.Raw) {
+	if p.options.Notify != nil {
+		p.options.Notify(method, params)
+	}
+}
+
+func (p peer) Ask(ctx context.Context, method string, params wire.Raw) (wire.Raw, error) {
+	answer := p.options.Elicit
+	if method == "sampling/createMessage" {
+		answer = p.options.Sample
+	}
+	if answer == nil || method == "roots/list" {
+		return nil, wire.Errorf(wire.CodeMethodNotFound, "this client does not answer %s", method)
+	}
+	result, err := answer(ctx, params)
+	if err != nil {
+		return nil, err
+	}
+	// It is spliced into a message, which must stay one line of valid JSON.
+	if _, err := wire.ParseObject(result); err != nil || len(result) == 0 {
+		return nil, wire.Errorf(wire.CodeInternal, "the answer to %s is not a JSON object", method)
+	}
+	return wire.Marshal(result), nil
+}
