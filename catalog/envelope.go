@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 )
 
 // Code classifies a failure in an error envelope.
@@ -40,14 +41,16 @@ func ErrorEnvelope(errObj, trace map[string]any) map[string]any {
 	return map[string]any{"error": orEmpty(errObj), "trace": orEmpty(trace)}
 }
 
-// AttachTrace returns the JSON form of a successful result with trace beside
-// it, as a map[string]any whose numbers are json.Number. An object gains a
-// "trace" member, in place of any it had; nil becomes {"trace"}; and with
-// wrapItems a list becomes {"items", "trace"}. Anything else is an error.
-// The result itself is not changed.
+// AttachTrace returns a successful result with trace beside it, as a new
+// map[string]any. An object gains a "trace" member, in place of any it had; nil
+// becomes {"trace"}; and with wrapItems a list becomes {"items", "trace"}.
+// Anything else is an error. A map[string]any keeps its values as they are; any
+// other result is taken in its JSON form, with numbers as json.Number.
 func AttachTrace(result any, trace map[string]any, wrapItems bool) (any, error) {
 	var value any
-	if err := throughJSON(result, &value); err != nil {
+	if object, ok := result.(map[string]any); ok {
+		value = orEmpty(maps.Clone(object))
+	} else if err := throughJSON(result, &value); err != nil {
 		return nil, fmt.Errorf("the result is not JSON: %w", err)
 	}
 	traced := map[string]any{}

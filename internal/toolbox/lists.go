@@ -18,17 +18,16 @@ import (
 const (
 	defaultPage = 20
 	maxPage     = 100
+	maxNotes    = 3
 	// aboutLength bounds a server's description, in characters.
 	aboutLength = 200
 )
 
-type list[T any] struct {
-	Items []T `json:"items"`
-	Page  struct {
-		Total      int    `json:"total"`
-		NextCursor string `json:"next_cursor,omitempty"`
-	} `json:"page"`
-	Notes []string `json:"notes,omitempty"`
+// position says where a page stands in the whole.
+type position struct {
+	Total      int    `json:"total"`
+	NextCursor string `json:"next_cursor,omitempty"`
+	NextOffset int    `json:"next_offset,omitempty"`
 }
 
 func (a arguments) page() (offset, limit int, err error) {
@@ -41,19 +40,24 @@ func (a arguments) page() (offset, limit int, err error) {
 
 // listResult gives the items from offset on, of total. A page ends early rather than be cut.
 func listResult[T any](ctx context.Context, b *Box, items []T, offset, total int, notes []string) (wire.Raw, error) {
-	page := list[T]{Items: []T{}, Notes: notes}
+	var encoded []wire.Raw
 	room := maxText - noticeRoom - len(wire.Marshal(notes))
 	for _, item := range items {
-		if room -= len(wire.Marshal(item)) + 1; room < 0 && len(page.Items) > 0 {
+		raw := wire.Marshal(item)
+		if room -= len(raw) + 1; room < 0 && len(encoded) > 0 {
 			break
 		}
-		page.Items = append(page.Items, item)
+		encoded = append(encoded, raw)
 	}
-	page.Page.Total = total
-	if next := offset + len(page.Items); next < total {
-		page.Page.NextCursor = strconv.Itoa(next)
+	page := position{Total: total}
+	if next := offset + len(encoded); next < total {
+		page.NextCursor = strconv.Itoa(next)
 	}
-	structured, err := withTrace(ctx, page)
+	list := map[string]any{"items": wire.Array(encoded), "page": page}
+	if len(notes) > 0 {
+		list["notes"] = notes
+	}
+	structured, err := withTrace(ctx, list)
 	return b.Cut(textResult(string(structured)).With("structuredContent", structured).Raw(), maxText), err
 }
 
@@ -88,6 +92,9 @@ func (b *Box) searchTools(ctx context.Context, args arguments, _ *engine.Request
 		}
 	}
 	notes := found.Unlisted
+	if extra := len(notes) - maxNotes; extra > 0 {
+		notes = append(notes[:maxNotes], fmt.Sprintf("%d more servers were not searched: see list_servers.", extra))
+	}
 	if found.Total == 0 {
 		notes = append(notes, "Nothing matches. Try other words, or give only server to see all of its tools.")
 	}
@@ -129,8 +136,8 @@ func (b *Box) listServers(ctx context.Context, args arguments, _ *engine.Request
 	items := make([]serverItem, len(servers))
 	for i, server := range servers {
 		outcome := engine.Outcome{Server: server}
-		if position := slices.Index(eager, server); position >= 0 {
-			outcome = outcomes[position]
+		if j := slices.Index(eager, server); j >= 0 {
+			outcome = outcomes[j]
 		} else if server.State == config.StateReady {
 			outcome.Catalog, outcome.Err = b.session.Catalog(ctx, server, engine.Cached)
 		}
@@ -172,14 +179,6 @@ func (b *Box) describeServer(outcome engine.Outcome) serverItem {
 	return item
 }
 
-type resultPage struct {
-	Text string `json:"text"`
-	Page struct {
-		Total      int `json:"total"`
-		NextOffset int `json:"next_offset,omitempty"`
-	} `json:"page"`
-}
-
 func (b *Box) readResult(ctx context.Context, args arguments, _ *engine.Request) (wire.Raw, error) {
 	pattern, err := args.grep()
 	if err != nil {
@@ -193,21 +192,20 @@ func (b *Box) readResult(ctx context.Context, args arguments, _ *engine.Request)
 			Hint:    "only its latest results are kept; make the call again if that is safe, with grep",
 		}
 	}
-	var page resultPage
 	const most = maxText - noticeRoom
 	text, next := excerpt(whole, args.number("offset"), min(cmp.Or(args.number("limit"), most), most), pattern)
-	page.Text, page.Page.Total = text, len(whole)
+	page := position{Total: len(whole)}
 	var blocks []wire.Raw
 	if text != "" {
 		blocks = append(blocks, textBlock(text))
 	}
 	switch {
 	case next < len(whole):
-		page.Page.NextOffset = next
+		page.NextOffset = next
 		blocks = append(blocks, notice(fmt.Sprintf("go on with offset=%d, of %d bytes.", next, len(whole))))
 	case text == "":
 		blocks = append(blocks, notice(fmt.Sprintf("nothing found from this offset to the end, at %d bytes.", len(whole))))
 	}
-	structured, err := withTrace(ctx, page)
+	structured, err := withTrace(ctx, map[string]any{"text": text, "page": page})
 	return wire.Object{}.With("content", wire.Array(blocks)).With("structuredContent", structured).Raw(), err
 }

@@ -112,7 +112,7 @@ func traceOf(requestID string) map[string]any {
 	return map[string]any{"request_id": requestID}
 }
 
-func withTrace[T any](ctx context.Context, value T) (wire.Raw, error) {
+func withTrace(ctx context.Context, value map[string]any) (wire.Raw, error) {
 	traced, err := catalog.AttachTrace(value, traceOf(engine.RequestID(ctx)), false)
 	return wire.Marshal(traced), err
 }

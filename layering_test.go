@@ -1,0 +1,63 @@
+package kitbag_test
+
+import (
+	"go/parser"
+	"go/token"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/kitbag/kitbag"
+
+// layers lists the product's packages. Each may import only those after it.
+var layers = []string{
+	"cmd/kitbag", "internal/cli", "internal/keeper", "internal/gateway", "internal/toolbox",
+	"internal/access", "internal/observe", "internal/install", ".", "internal/arguments", "internal/engine",
+	"internal/inventory", "internal/skill", "internal/trust", "internal/index", "internal/pool",
+	"internal/upstream", "internal/oauth", "internal/config", "internal/document", "internal/proc",
+	"internal/wire", "internal/store", "internal/redact", "catalog",
+}
+
+// importsOf reads the files for every operating system, and no tests.
+func importsOf(t *testing.T, dir string) (paths []string) {
+	t.Helper()
+	files, err := filepath.Glob(filepath.Join(dir, "*.go"))
+	if err != nil || len(files) == 0 {
+		t.Fatalf("%s has no Go files", dir)
+	}
+	for _, name := range files {
+		if strings.HasSuffix(name, "_test.go") {
+			continue
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, spec := range file.Imports {
+			path, _ := strconv.Unquote(spec.Path.Value)
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+func TestImportsPointDown(t *testing.T) {
+	for rank, dir := range layers {
+		for _, path := range importsOf(t, dir) {
+			rest, ours := strings.CutPrefix(path, module)
+			imported := filepath.ToSlash(filepath.Clean("." + rest))
+			switch {
+			case path == "github.com/modelcontextprotocol/go-sdk/mcp":
+				t.Errorf("%s imports the SDK's client and server, which lose data and slow start-up", dir)
+			case ours && slices.Index(layers, imported) <= rank:
+				t.Errorf("%s imports %s, which is not listed below it", dir, imported)
+			case imported == "internal/pool" && dir != "internal/engine":
+				t.Errorf("%s reaches servers without the engine, and so without its policy", dir)
+			}
+		}
+	}
+}
