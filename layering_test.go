@@ -15,7 +15,7 @@ const module = "github.com/kitbag/kitbag"
 // layers lists the product's packages. Each may import only those after it.
 var layers = []string{
 	"cmd/kitbag", "internal/cli", "internal/keeper", "internal/gateway", "internal/toolbox",
-	"internal/access", "internal/observe", "internal/install", ".", "internal/arguments", "internal/engine",
+	"internal/access", "internal/observe", "internal/install", "internal/install/edit", ".", "internal/arguments", "internal/engine",
 	"internal/inventory", "internal/skill", "internal/trust", "internal/index", "internal/pool",
 	"internal/upstream", "internal/oauth", "internal/config", "internal/document", "internal/proc",
 	"internal/wire", "internal/store", "internal/redact", "catalog",
