@@ -23,7 +23,7 @@ const (
 
 // Options configure a Gate.
 type Options struct {
-	NoAuth bool // everybody is the one caller "local"
+	NoAuth bool // everybody is one caller, whose ID is empty
 	Tokens TokenFile
 	OIDC   OIDC
 	Origin string // scheme and host, as clients reach the gateway
@@ -133,7 +133,7 @@ func (g *Gate) Guard(next Handler) http.Handler {
 
 func (g *Gate) identify(r *http.Request) (identity, *refusal) {
 	if g.options.NoAuth {
-		return identity{id: "local"}, nil
+		return identity{}, nil
 	}
 	headers := r.Header["Authorization"]
 	if len(headers) > 1 {

@@ -26,9 +26,11 @@ func (g Grant) Allows(server, tool string) bool {
 	})
 }
 
+// AllowsEverything reports that the grant names no servers or tools.
+func (g Grant) AllowsEverything() bool { return len(g.Servers)+len(g.Tools) == 0 }
+
 // AllowsAllOf reports whether the grant covers a server's resources and
 // prompts, which naming some of its tools does not.
 func (g Grant) AllowsAllOf(server string) bool {
-	return len(g.Servers)+len(g.Tools) == 0 ||
-		slices.ContainsFunc(g.Servers, func(pattern string) bool { return catalog.Glob(pattern, server) })
+	return g.AllowsEverything() || slices.ContainsFunc(g.Servers, func(pattern string) bool { return catalog.Glob(pattern, server) })
 }

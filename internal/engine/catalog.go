@@ -112,7 +112,7 @@ func (s *Session) view(ctx context.Context, rules policy, l *listing) (view *Cat
 		Server: server, Version: l.Version, Info: l.Info, Capabilities: l.Capabilities, Instructions: l.Instructions, Notes: l.Notes, Changes: changes,
 		source: l, inv: rules.inv, byName: map[string]int{}, byDirect: map[string]int{}, refused: map[string]*Error{},
 	}
-	if rules.rest() != deny {
+	if s.verdictOnRest(rules) != deny {
 		view.Resources, view.Templates, view.Prompts = l.Resources, l.Templates, l.Prompts
 	}
 	changed := map[string]bool{}

@@ -97,7 +97,7 @@ func (s *Session) decide(rules policy, req *Request) (verdict, error) {
 		}
 		return decision, nil
 	case "resources/read", "prompts/get", "resources/subscribe", "completion/complete":
-		decision := rules.rest()
+		decision := s.verdictOnRest(rules)
 		if decision == deny {
 			return deny, deniedByPolicy(req.Method + " on " + label(server))
 		}
@@ -120,6 +120,13 @@ func (s *Session) verdictOn(rules policy, tool string) verdict {
 		return deny
 	}
 	return rules.tool(tool)
+}
+
+func (s *Session) verdictOnRest(rules policy) verdict {
+	if s.options.ToolsOnly != nil && s.options.ToolsOnly(rules.server) {
+		return deny
+	}
+	return rules.rest()
 }
 
 func (s *Session) unrestricted(rules policy) bool {

@@ -37,7 +37,9 @@ type SessionOptions struct {
 	ReadOnly    bool
 	// Allow narrows what policy permits. An empty tool asks about the server.
 	Allow func(server *config.Server, tool string) bool
-	Quota *Quota
+	// ToolsOnly withholds a server's resources and prompts.
+	ToolsOnly func(server *config.Server) bool
+	Quota     *Quota
 }
 
 // Session is one user of the runtime, with connections of its own. It is safe

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"sync"
 	"time"
 
@@ -14,13 +15,23 @@ const defaultSessionIdle = 30 * time.Minute
 // Caller is who sent an HTTP request, and what they may use. A session keeps
 // the terms of the request that opened it.
 type Caller struct {
-	// ID names the caller in audit lines. Callers of one ID share their limits.
+	// ID names the caller in audit lines. It is empty for the machine's own user.
+	// Requests of one ID share sessions and limits, so they must have the same terms.
 	ID string
-	// Terms tells apart credentials of one caller that grant different things,
-	// which therefore share no session.
-	Terms    string
-	ReadOnly bool
-	Allow    func(server *config.Server, tool string) bool
+	// Expires is the end of the request's credential, and so of a stream that only listens.
+	Expires time.Time
+	// These are as in engine.SessionOptions.
+	ReadOnly  bool
+	Allow     func(server *config.Server, tool string) bool
+	ToolsOnly func(server *config.Server) bool
+}
+
+// whileValid returns a context that also ends with the caller's credential.
+func (c Caller) whileValid(ctx context.Context) (context.Context, context.CancelFunc) {
+	if c.Expires.IsZero() {
+		return context.WithCancel(ctx)
+	}
+	return context.WithDeadline(ctx, c.Expires)
 }
 
 // SessionLimits hold for each caller. Zero is no limit, or for Idle 30 minutes.
@@ -51,7 +62,7 @@ type callerState struct {
 
 // sessionKey is looked up within one caller, so no id reaches another's session.
 type sessionKey struct {
-	terms, server string
+	server string
 	// One of these is set: a legacy session's id, or the Kitbag-Session header.
 	id, label string
 }
@@ -96,7 +107,9 @@ func (e *Endpoint) enter(caller Caller, key sessionKey, create bool) (*httpSessi
 		return nil, refuseTooManySessions(e.limits.Sessions)
 	}
 	s := &httpSession{caller: caller.ID, key: key, standalone: &standalone{}, requests: 1}
-	s.session = e.gateway.newSession(key.server, s.standalone, engine.SessionOptions{Caller: caller.ID, ReadOnly: caller.ReadOnly, Allow: caller.Allow, Quota: state.quota})
+	s.session = e.gateway.newSession(key.server, s.standalone, engine.SessionOptions{
+		Caller: caller.ID, ReadOnly: caller.ReadOnly, Allow: caller.Allow, ToolsOnly: caller.ToolsOnly, Quota: state.quota,
+	})
 	s.expiry = time.AfterFunc(e.limits.Idle, func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()

@@ -58,7 +58,7 @@ func (refusal *httpRefusal) write(w http.ResponseWriter, id wire.Raw) {
 
 // Serve answers one request to the MCP endpoint. server, if set, is offered alone.
 func (e *Endpoint) Serve(w http.ResponseWriter, r *http.Request, caller Caller, server string) {
-	key := sessionKey{terms: caller.Terms, server: cmp.Or(e.gateway.options.Server, server), id: r.Header.Get(wire.HeaderSession)}
+	key := sessionKey{server: cmp.Or(e.gateway.options.Server, server), id: r.Header.Get(wire.HeaderSession)}
 	if key.id == "" {
 		key.label = r.Header.Get(sessionHeader)
 	}
@@ -86,7 +86,7 @@ func (e *Endpoint) get(w http.ResponseWriter, r *http.Request, caller Caller, ke
 		return refusal
 	}
 	defer e.leave(s)
-	ctx, end := context.WithCancel(r.Context())
+	ctx, end := caller.whileValid(r.Context())
 	defer end()
 	out := newStream(w)
 	defer out.finish(http.StatusOK, nil)
@@ -221,7 +221,11 @@ func (e *Endpoint) postModern(w http.ResponseWriter, r *http.Request, caller Cal
 	}
 	defer e.leave(s)
 	// Closing the stream cancels the request.
-	ctx, cancel := context.WithCancel(r.Context())
+	begin := context.WithCancel
+	if m.Method == "subscriptions/listen" {
+		begin = caller.whileValid
+	}
+	ctx, cancel := begin(r.Context())
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
 	out := newStream(w)

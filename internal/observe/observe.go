@@ -3,6 +3,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -78,6 +79,7 @@ func (r *Recorder) Observer() engine.Observer {
 func (r *Recorder) observe(ctx context.Context, call engine.Call) (context.Context, func(string)) {
 	began := time.Now()
 	call.Method, call.Name = clip(call.Method), redact.Text(clip(call.Name))
+	call.Caller = cmp.Or(call.Caller, "local")
 	var endSpan func(outcome string)
 	if r.spans != nil {
 		ctx, endSpan = r.spans.start(ctx, call)

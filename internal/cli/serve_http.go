@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/access"
+	"github.com/kitbag/kitbag/internal/gateway"
+	"github.com/kitbag/kitbag/internal/redact"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// httpFlags are --http and the flags that mean nothing without it.
+type httpFlags struct {
+	set             *pflag.FlagSet
+	address         string
+	publicURL       string
+	tlsCert, tlsKey string
+	tokenFile       tokenFileFlag
+	options         gateway.ServerOptions
+}
+
+func (f *httpFlags) register(into *pflag.FlagSet) {
+	into.StringVar(&f.address, "http", "", "serve HTTP on `ADDR`: HOST:PORT, or a port on loopback")
+	set, auth, sessions := pflag.NewFlagSet("http", pflag.ContinueOnError), &f.options.Access, &f.options.Sessions
+	set.BoolVar(&auth.NoAuth, "no-auth", false, "let in everybody on this machine (loopback only)")
+	f.tokenFile.register(set)
+	set.StringVar(&auth.OIDC.Issuer, "oidc-issuer", "", "also accept the JWTs of the OpenID provider at `URL`")
+	set.StringVar(&auth.OIDC.Audience, "oidc-audience", "", "require the audience `AUD` instead of the endpoint's URL")
+	set.StringSliceVar(&auth.OIDC.Scopes, "oidc-scope", nil, "require `SCOPE` in every JWT (repeatable)")
+	set.StringVar(&f.publicURL, "public-url", "", "the `URL` at which clients reach the gateway")
+	set.StringVar(&f.tlsCert, "tls-cert", "", "serve HTTPS with the PEM certificate in `FILE`")
+	set.StringVar(&f.tlsKey, "tls-key", "", "the PEM `FILE` with the certificate's key")
+	set.IntVar(&sessions.Sessions, "max-sessions", 64, "allow each caller `N` sessions; 0 is no limit")
+	set.IntVar(&sessions.Processes, "max-processes", 64, "allow each caller `N` running servers")
+	set.IntVar(&auth.Limits.InFlight, "max-requests", 256, "allow each caller `N` requests in flight")
+	set.IntVar(&auth.Limits.PerMinute, "rate", 60000, "allow each caller `N` requests a minute")
+	set.DurationVar(&sessions.Idle, "session-idle", 30*time.Minute, "end a session that is unused for `TIME`")
+	set.DurationVar(&f.options.Drain, "drain", 30*time.Second, "on SIGTERM, give calls in flight `TIME` to finish")
+	f.set = set
+	into.AddFlagSet(set)
+}
+
+// limits gives each caller's limits by the names of their flags.
+func (f *httpFlags) limits() map[string]*int {
+	return map[string]*int{
+		"max-sessions": &f.options.Sessions.Sessions, "max-processes": &f.options.Sessions.Processes,
+		"max-requests": &f.options.Access.Limits.InFlight, "rate": &f.options.Access.Limits.PerMinute,
+	}
+}
+
+// given returns one of the flags that were typed and whose names pass test, or "".
+func (f *httpFlags) given(test func(name string) bool) (name string) {
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && test(flag.Name) {
+			name = flag.Name
+		}
+	})
+	return name
+}
+
+func (f *httpFlags) check() error {
+	oidc := func(name string) bool { return strings.HasPrefix(name, "oidc-") }
+	if name := f.given(func(string) bool { return f.address == "" }); name != "" {
+		return usageError("--%s goes with --http", name)
+	}
+	if name := f.given(func(name string) bool { return oidc(name) || name == "token-file" || name == "public-url" }); name != "" && f.options.Access.NoAuth {
+		return usageError("--no-auth is for this machine alone, so it does not go with --%s", name)
+	}
+	if name := f.given(oidc); name != "" && f.options.Access.OIDC.Issuer == "" {
+		return usageError("--%s needs the provider's URL in --oidc-issuer", name)
+	}
+	if name := f.given(func(name string) bool { return strings.HasPrefix(f.set.Lookup(name).Value.String(), "-") }); name != "" {
+		return usageError("--%s cannot start with a minus", name)
+	}
+	if (f.tlsCert == "") != (f.tlsKey == "") {
+		return usageError("--tls-cert and --tls-key go together")
+	}
+	if f.options.Sessions.Idle == 0 {
+		return usageError("--session-idle cannot be 0: sessions always expire")
+	}
+	return nil
+}
+
+// httpServing is a bound address, and how it is to be served.
+type httpServing struct {
+	listener net.Listener
+	loopback bool
+	options  gateway.ServerOptions
+}
+
+// listenHTTP binds before the configs are read, which need the port to tell an
+// entry that points back at this gateway.
+func (a *app) listenHTTP(f *httpFlags) (*httpServing, error) {
+	address, err := gateway.ParseAddress(f.address)
+	if err != nil {
+		return nil, usageError("--http: %v", err)
+	}
+	auth := &f.options.Access
+	if auth.Origin, err = publicOrigin(f.publicURL); err != nil {
+		return nil, err
+	}
+	switch {
+	case auth.NoAuth && !address.Loopback():
+		return nil, usageError("--no-auth is refused on %s, which is not loopback", f.address).
+			withHint("give only a port, or leave out --no-auth and run `kitbag token create NAME`")
+	case auth.OIDC.Issuer != "" && auth.Origin == "" && !address.Loopback():
+		return nil, usageError("--oidc-issuer needs --public-url here, because JWTs are issued for the gateway's URL")
+	case auth.NoAuth:
+		// All of a person's hosts are then one caller, with nobody to be fair to.
+		for name, limit := range f.limits() {
+			if !f.set.Changed(name) {
+				*limit = 0
+			}
+		}
+	default:
+		auth.Limits.BodyBytes = 2 * wire.MaxMessage
+		if auth.Tokens, err = a.tokenFile(f.tokenFile); err != nil {
+			return nil, err
+		}
+	}
+	if f.tlsCert != "" {
+		certificate, err := tls.LoadX509KeyPair(a.path(f.tlsCert), a.path(f.tlsKey))
+		if err != nil {
+			return nil, usageError("--tls-cert and --tls-key: %v", err)
+		}
+		f.options.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	}
+	listener, err := address.Listen()
+	if err != nil {
+		return nil, err
+	}
+	a.onClose(func() { _ = listener.Close() })
+	return &httpServing{listener: listener, loopback: address.Loopback(), options: f.options}, nil
+}
+
+// publicOrigin takes the gateway's URL with or without its /mcp.
+func publicOrigin(typed string) (string, error) {
+	if typed == "" {
+		return "", nil
+	}
+	u, err := url.Parse(typed)
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" ||
+		strings.TrimSuffix(strings.TrimSuffix(u.Path, "/"), access.Endpoint) != "" {
+		return "", usageError("--public-url %q is not the root of a site", redact.URL(typed)).
+			withHint("write it as https://mcp.example.com; the endpoint is always /mcp below it")
+	}
+	// Clients leave a default port out of the audience that they ask for.
+	defaultPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
+	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPort), nil
+}
+
+func (h *httpServing) serve(ctx context.Context, offered *gateway.Gateway, logger *slog.Logger) error {
+	server, err := offered.NewServer(ctx, h.listener, h.options)
+	if _, unreachable := errors.AsType[*url.Error](err); unreachable {
+		return fail(catalog.CodeUnavailable, "%v", err)
+	}
+	if err != nil {
+		return err
+	}
+	auth := h.options.Access
+	if tokens, _ := auth.Tokens.List(); len(tokens) == 0 && !auth.NoAuth && auth.OIDC.Issuer == "" {
+		logger.Warn("nobody can connect until `kitbag token create NAME` has made a token", "file", string(auth.Tokens))
+	}
+	if !h.loopback && h.options.TLS == nil && !strings.HasPrefix(auth.Origin, "https:") {
+		logger.Warn("tokens cross the network unencrypted; give --tls-cert, or an https --public-url behind a proxy")
+	}
+	logger.Info("serving", "address", h.listener.Addr().String(), "url", server.URL())
+	return server.Serve(ctx)
+}

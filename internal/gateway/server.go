@@ -1,0 +1,205 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/access"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/observe"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// lastWords is how long the answers to calls that a shutdown cut short may take to go out.
+const lastWords = time.Second
+
+// ServerOptions configure a Server.
+type ServerOptions struct {
+	// Access needs no Logger or Revoked. Its Origin defaults to the listener's address.
+	Access   access.Options
+	Sessions SessionLimits
+	TLS      *tls.Config // nil for plain HTTP
+	// Drain is how long calls in flight may go on once Serve's context has ended.
+	Drain    time.Duration
+	Recorder *observe.Recorder
+}
+
+// Server is a Gateway on the network: routes, authentication, health and shutdown.
+type Server struct {
+	gateway  *Gateway
+	options  ServerOptions
+	listener net.Listener
+	address  *net.TCPAddr
+	// named is set when the origin is one that clients can use, which the
+	// address of every interface is not.
+	named    bool
+	origin   *url.URL
+	gate     *access.Gate
+	endpoint *Endpoint
+}
+
+// NewServer prepares to serve on a TCP listener. Serve must follow.
+func (g *Gateway) NewServer(ctx context.Context, listener net.Listener, options ServerOptions) (*Server, error) {
+	s := &Server{gateway: g, options: options, listener: listener, endpoint: g.Endpoint(options.Sessions)}
+	s.address, _ = listener.Addr().(*net.TCPAddr)
+	s.named = options.Access.Origin != "" || !s.address.IP.IsUnspecified()
+	if options.Access.Origin == "" {
+		options.Access.Origin = s.scheme() + "://" + s.address.String()
+	}
+	var err error
+	if s.origin, err = url.Parse(options.Access.Origin); err != nil {
+		return nil, err
+	}
+	options.Access.Logger, options.Access.Revoked = g.options.Logger, s.endpoint.EndCaller
+	if s.gate, err = access.Open(ctx, options.Access); err != nil {
+		return nil, err
+	}
+	options.Recorder.Gauge("kitbag_sessions", s.endpoint.Sessions)
+	return s, nil
+}
+
+// URL is the MCP endpoint.
+func (s *Server) URL() string { return s.origin.String() + access.Endpoint }
+
+func (s *Server) scheme() string {
+	if s.options.TLS != nil {
+		return "https"
+	}
+	return "http"
+}
+
+// Serve answers until ctx ends, then drains. It returns when every session's servers are gone.
+func (s *Server) Serve(ctx context.Context) error {
+	defer s.gate.Close()
+	server := NewHTTPServer(s.options.Recorder.Watch(s.routes()), s.gateway.options.Logger)
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() {
+		if server.TLSConfig = s.options.TLS; server.TLSConfig != nil {
+			failed <- server.ServeTLS(s.listener, "", "")
+		} else {
+			failed <- server.Serve(s.listener)
+		}
+	}()
+	select {
+	case err := <-failed:
+		s.endpoint.Close()
+		return err
+	case <-ctx.Done():
+	}
+
+	// The listener closes at once: a balancer may safely pass a request on after a
+	// refused connection, but not after a 503.
+	s.gateway.options.Logger.Info("draining", "limit", s.options.Drain.String())
+	s.gateway.Drain()
+	if !shutDown(server, s.options.Drain) {
+		s.gateway.options.Logger.Warn("cancelling the calls that are still in flight")
+	}
+	s.endpoint.Close()
+	shutDown(server, lastWords)
+	<-failed
+	return nil
+}
+
+func shutDown(server *http.Server, limit time.Duration) (idle bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	return server.Shutdown(ctx) == nil
+}
+
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mcp := s.refuseBrowsers(s.gate.Guard(s.serveMCP))
+	mux.Handle(access.Endpoint, mcp)
+	mux.Handle(access.Endpoint+"/{$}", mcp)
+	mux.Handle(access.Endpoint+"/servers/{id}", mcp)
+	mux.HandleFunc("GET "+access.Endpoint+"/server-card", s.serveCard)
+	mux.HandleFunc("GET "+access.MetadataPath, s.gate.ServeMetadata)
+	mux.HandleFunc("GET "+access.MetadataPath+"/", s.gate.ServeMetadata)
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", s.serveReadiness)
+	return mux
+}
+
+// refuseBrowsers keeps web pages out: those of other sites by their Origin, and
+// by their Host those that have pointed a name of their own at loopback.
+func (s *Server) refuseBrowsers(next http.Handler) http.Handler {
+	local := s.address.IP.IsLoopback()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host := (&url.URL{Host: r.Host}).Hostname()
+		switch origin := r.Header.Get("Origin"); {
+		case local && !access.IsLoopback(host) && !strings.EqualFold(host, s.origin.Hostname()):
+			refuse(http.StatusForbidden, wire.CodeInvalidRequest, "the Host %.100q is not this gateway's; behind a proxy, give --public-url", host).write(w, nil)
+		case origin != "" && !strings.EqualFold(origin, s.origin.String()) && (!local || !isLoopbackOrigin(origin)):
+			refuse(http.StatusForbidden, wire.CodeInvalidRequest, "requests from the web page at %.100q are not allowed", origin).write(w, nil)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func isLoopbackOrigin(origin string) bool {
+	page, err := url.Parse(origin)
+	return err == nil && access.IsLoopback(page.Hostname())
+}
+
+func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request, who access.Caller) {
+	only := r.PathValue("id")
+	if only != "" && !s.offersAlone(only, who.Grant) {
+		refuse(http.StatusNotFound, wire.CodeInvalidRequest, "there is no server with the id %.100q", only).write(w, nil)
+		return
+	}
+	caller := Caller{ID: who.ID, ReadOnly: who.Grant.ReadOnly, Expires: who.Expires}
+	if grant := who.Grant; !grant.AllowsEverything() {
+		caller.Allow = func(server *config.Server, tool string) bool { return grant.Allows(server.ID, tool) }
+		caller.ToolsOnly = func(server *config.Server) bool { return !grant.AllowsAllOf(server.ID) }
+	}
+	// A call takes as long as it takes; a stream sets a deadline for each write.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
+	s.endpoint.Serve(w, r, caller, only)
+}
+
+// offersAlone does not tell a server that is missing from one that is not granted.
+func (s *Server) offersAlone(id string, grant access.Grant) bool {
+	inventory := s.gateway.runtime.Inventory()
+	server, err := inventory.Find(id)
+	if err != nil || server.ID != id || !grant.Allows(id, "") {
+		return false
+	}
+	if only := s.gateway.options.Server; only != "" {
+		chosen, _ := inventory.Find(only)
+		return chosen == server
+	}
+	return true
+}
+
+func (s *Server) serveCard(w http.ResponseWriter, r *http.Request) {
+	endpoint := s.URL()
+	if !s.named {
+		endpoint = s.scheme() + "://" + r.Host + access.Endpoint
+	}
+	card, err := catalog.NewServerCard(endpoint, s.gateway.options.Version)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	w.Header().Set("Content-Type", catalog.ServerCardMediaType)
+	w.Header().Set("Access-Control-Allow-Origin", "*")
+	_, _ = w.Write(wire.Marshal(card))
+}
+
+// serveReadiness does not ask the servers: one bad server must not take a replica away.
+func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	if err := s.gate.Ready(); err != nil {
+		http.Error(w, "the token file cannot be read; `kitbag token list` says why", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = io.WriteString(w, "ok\n")
+}
