@@ -1,0 +1,20 @@
+# kubectl apply -k deploy
+# It expects two Secrets: kitbag-tokens, with the key tokens.json, and kitbag-tls, of type TLS.
+# An optional third, kitbag-env, holds the variables that mcp.json refers to.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - kubernetes/replicas.yaml
+  - kubernetes/balancer.yaml
+images:
+  - name: kitbag
+    newName: registry.example.com/kitbag # where you pushed the image of deploy/Dockerfile
+configMapGenerator:
+  - name: kitbag-config
+    files:
+      - kubernetes/mcp.json
+  - name: kitbag-nginx
+    files:
+      - nginx/kitbag.conf
+      - nginx/kitbag-caller.js
+      - kubernetes/kitbag-replicas.inc
