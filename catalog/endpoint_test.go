@@ -2,10 +2,12 @@ package catalog_test
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/wire"
 )
 
 func TestIsSelfMCP(t *testing.T) {
@@ -52,6 +54,9 @@ func TestServerCardShowsNoCredentials(t *testing.T) {
 		if !strings.Contains(document, want) {
 			t.Errorf("%s lacks %s", document, want)
 		}
+	}
+	if versions := card.Remotes[0].SupportedProtocolVersions; !slices.Equal(versions, wire.Versions()) {
+		t.Errorf("the card lists %v, and kitbag speaks %v", versions, wire.Versions())
 	}
 	if len(card.Description) > 100 {
 		t.Error("a card's description may have at most 100 characters")

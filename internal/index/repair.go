@@ -68,11 +68,22 @@ func (r *repair) mendDefinition(definition *node) {
 	keepIf(definition, listShape.admits, "icons")
 	keepIf(definition.get("annotations"), textShape.admits, "title")
 	keepIf(definition.get("annotations"), booleanShape.admits, "readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
-	keepIf(definition, func(schema *node) bool {
-		refs, sound := &references{root: schema}, true
-		walk(schema, func(inner *node) { sound = sound && !refs.broken(inner) })
-		return sound
-	}, "outputSchema")
+	// Clients compile it, and results are checked against it, so a guess at its meaning would not be safe.
+	keepIf(definition, compiles, "outputSchema")
+	r.spellOutProperties(definition.get("outputSchema"))
+}
+
+// compiles reports whether a validator can take a schema as it is.
+func compiles(root *node) bool {
+	refs, sound := &references{root: root}, true
+	walk(root, func(schema *node) {
+		sound = sound && (oneSchema.admits(schema) || schemaList.admits(schema)) && !refs.broken(schema) &&
+			!slices.ContainsFunc(typesOf(schema), func(name string) bool { return name == "" || name != standardType(name) })
+		for keyword, value := range schema.all() {
+			sound = sound && (keyword == "items" || shapeOf(keyword).admits(value))
+		}
+	})
+	return sound
 }
 
 func (r *repair) mendInput(definition *node) error {
@@ -98,12 +109,10 @@ func (r *repair) mendInput(definition *node) error {
 			r.did("dropped a $ref that leads nowhere")
 		}
 	})
-	for name, property := range root.get("properties").all() {
+	r.spellOutProperties(root)
+	for name := range root.get("properties").all() {
 		if !portableName(name) {
 			return fmt.Errorf("model APIs refuse its parameter name %q: the server must use 1 to 64 letters, digits, _, . or -", Summary(name, 80))
-		}
-		if property.isBool() {
-			r.spellOut(property)
 		}
 	}
 	return nil
@@ -114,13 +123,19 @@ func portableName(name string) bool {
 	return name != "" && len(name) <= 64 && strings.Trim(name, allowed) == ""
 }
 
-func (r *repair) spellOut(boolean *node) {
-	schema := newObject()
-	if boolean.is('f') {
-		schema.set("not", newObject())
+// spellOutProperties is for the TypeScript SDK, which takes only objects as a root's properties.
+func (r *repair) spellOutProperties(root *node) {
+	for _, property := range root.get("properties").all() {
+		if !property.isBool() {
+			continue
+		}
+		schema := newObject()
+		if property.is('f') {
+			schema.set("not", newObject())
+		}
+		*property = *schema
+		r.did("wrote a boolean schema as an object")
 	}
-	*boolean = *schema
-	r.did("wrote a boolean schema as an object")
 }
 
 // declareRequired gives a schema to each required property that has none.

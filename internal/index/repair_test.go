@@ -122,6 +122,22 @@ func TestRepairKeepsTheRestOfTheDefinition(t *testing.T) {
 	}
 }
 
+func TestAnOutputSchemaThatClientsCannotCompileIsDropped(t *testing.T) {
+	for schema, want := range map[string]string{
+		withProperty(`{"type":"array"}`):              withProperty(`{"type":"array"}`),
+		withProperty(`{"items":[{"type":"string"}]}`): withProperty(`{"items":[{"type":"string"}]}`),
+		withProperty(`true`):                          withProperty(`{}`),
+		withProperty(`{"type":"str"}`):                "",
+		withProperty(`{"required":true}`):             "",
+		withProperty(`"string"`):                      "",
+	} {
+		repaired, note, _ := Repair(parse(t, `{"name":"t","inputSchema":{"type":"object"},"outputSchema":`+schema+`}`))
+		if got := string(wire.Fields(repaired.Raw).Get("outputSchema")); got != want || (note == "") != (got == schema) {
+			t.Errorf("%s became %s: %q", schema, got, note)
+		}
+	}
+}
+
 func TestToolsBeyondRepairAreWithheldWithTheReason(t *testing.T) {
 	for schema, want := range map[string]string{
 		`"object"`:                          "not a schema",

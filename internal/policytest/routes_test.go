@@ -37,6 +37,7 @@ var routes = []route{
 		return s.serve(t, []string{"--server", "My_Vault"}, rawCalls(""))
 	}},
 	{name: "command line", inSkill: true, try: tryCommands},
+	{name: "named session", inSkill: true, try: trySession},
 	{name: "library", inSkill: true, try: tryLibrary},
 }
 
@@ -151,6 +152,11 @@ func tryCommands(t *testing.T, s *site) string {
 		shown += s.run(t, "--trust", "call", server+".wipe")
 	}
 	return shown
+}
+
+func trySession(t *testing.T, s *site) string {
+	defer s.run(t, "session", "stop", "s")
+	return s.run(t, "--session", "s", "call", "my-vault.echo") + s.run(t, "--session", "s", "call", "My_Vault.wipe") + s.run(t, "--session", "s", "search", "wipe")
 }
 
 func tryLibrary(t *testing.T, s *site) string {

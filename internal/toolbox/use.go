@@ -1,6 +1,7 @@
 package toolbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func (b *Box) useServer(ctx context.Context, args arguments, call *engine.Reques
 	case "prompts/get":
 		result = asContent(result, "messages", messageBlocks)
 	}
-	result = b.reduce(result, maxText, pattern)
+	result = b.reduce(result, cmp.Or(server.MaxOutput, maxText), pattern)
 	if req.Restarted {
 		object := wire.Fields(result)
 		restart := notice(fmt.Sprintf("server %q was restarted before this call, and has lost the state of earlier ones.", server.ID))

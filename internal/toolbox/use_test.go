@@ -218,6 +218,27 @@ func TestACutResultIsReadBackOnlyByItsSession(t *testing.T) {
 	}
 }
 
+func TestMaxOutputMovesTheCut(t *testing.T) {
+	box := boxOn(home{}.withSkill("", "kit", "A kit", object{"test": testserver.Config{}.Entry(object{"maxOutput": 1000})}).open(t), Options{})
+	if got := run(t, box, "skill_mcp", `{"mcp_name":"test","tool_name":"big","arguments":{"n":1001,"text":"x"}}`).text; len(got) > 1000 || handlesIn(got) == nil {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAModernHostAnswersAServersQuestionThroughSkillMCP(t *testing.T) {
+	box := skillBox(t, testserver.Config{Era: "modern"})
+	call := toolCall("skill_mcp", `{"mcp_name":"test","tool_name":"ask","arguments":{"method":"elicitation/create"},"grep":"accept"}`)
+	call.Client, call.Relay = &wire.Client{Version: wire.Modern, Capabilities: wire.Raw(`{"elicitation":{}}`)}, true
+	question, err := box.Call(t.Context(), "skill_mcp", call)
+	if err != nil || wire.Fields(question).Text("resultType") != "input_required" {
+		t.Fatalf("%s, %v", question, err)
+	}
+	call.Params = call.Params.With("requestState", wire.Fields(question).Get("requestState")).With("inputResponses", wire.Raw(`{"q":{"action":"accept"}}`))
+	if answer, err := box.Call(t.Context(), "skill_mcp", call); !strings.HasPrefix(textOf(wire.Fields(answer).Array("content")), `1@0: {"action":"accept"}`) {
+		t.Errorf("%s, %v", answer, err)
+	}
+}
+
 func TestADirectToolsFailureLeavesStructuredContentAlone(t *testing.T) {
 	got := DirectFailure(&engine.Error{Code: catalog.CodeTimeout, Message: "too slow", Hint: "wait"}, "id")
 	want := `{"content":[{"type":"text","text":"kitbag: too slow (timeout)\nHint: wait"}],"isError":true,` +
