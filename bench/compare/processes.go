@@ -1,0 +1,56 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// usage is what the processes under measurement hold.
+type usage struct {
+	pids         []int
+	memory, peak float64 // resident, in MB
+}
+
+// running sums up every other live process of this PID namespace. The benchmark
+// is its first process, so it started all of them.
+func running() (total usage) {
+	paths, _ := filepath.Glob("/proc/[0-9]*/status")
+	for _, path := range paths {
+		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
+		status, _ := os.ReadFile(path)
+		// A process that has ended has no memory.
+		if memory := megabytes(string(status), "VmRSS:"); pid != os.Getpid() && memory > 0 {
+			total.pids = append(total.pids, pid)
+			total.memory += memory
+			total.peak += megabytes(string(status), "VmHWM:")
+		}
+	}
+	return total
+}
+
+func megabytes(status, field string) float64 {
+	_, rest, _ := strings.Cut(status, field)
+	number, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+	kilobytes, _ := strconv.ParseFloat(number, 64)
+	return kilobytes / 1024
+}
+
+// sweep ends the daemons and servers that a route has left behind.
+func sweep() error {
+	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		left := running().pids
+		if len(left) == 0 {
+			return nil
+		}
+		for _, pid := range left {
+			if process, err := os.FindProcess(pid); err == nil {
+				_ = process.Kill() // It may have ended by itself.
+			}
+		}
+	}
+	return errors.New("processes of an earlier route will not end")
+}
