@@ -112,7 +112,7 @@ func TestWordsReplaceWhatArgsGave(t *testing.T) {
 
 func TestFaultsNameTheCauseAndTheFix(t *testing.T) {
 	for _, c := range []struct{ whole, words, want string }{
-		{``, `oauth`, `"oauth" is not key=value`},
+		{``, `oauth`, `"oauth" is not name=value`},
 		{``, `{"s":"a=b"}`, `put --args before it`},
 		{``, `s=a s=b`, `s is given twice`},
 		{``, `s=a s.b=c`, `s.b reaches into s`},

@@ -68,6 +68,15 @@ func Read(whole string, words []string, from Sources) (*Input, error) {
 	return input, nil
 }
 
+// Literal is an Input of one key, whose values are text and never name a file.
+func Literal(key string, values []string) *Input {
+	input := &Input{}
+	for _, value := range values {
+		input.pairs = append(input.pairs, pair{key: key, value: strings.TrimSpace(value)})
+	}
+	return input
+}
+
 func (s *Sources) object(text string) (wire.Raw, error) {
 	if text == "-" || text[0] == '@' {
 		content, err := s.read(strings.TrimPrefix(text, "@"))
@@ -90,10 +99,10 @@ func (s *Sources) object(text string) (wire.Raw, error) {
 func (s *Sources) pair(word string) (pair, error) {
 	key, value, found := strings.Cut(word, "=")
 	if strings.HasPrefix(word, "{") {
-		return pair{}, fault("put --args before it", "JSON was given where key=value was expected")
+		return pair{}, fault("put --args before it", "JSON was given where name=value was expected")
 	}
 	if !found || key == "" {
-		return pair{}, fault(`quote a value that has spaces, as in query="two words"`, "%.60q is not key=value", word)
+		return pair{}, fault(`quote a value that has spaces, as in query="two words"`, "%.60q is not name=value", word)
 	}
 	p := pair{value: value}
 	p.key, p.isJSON = strings.CutSuffix(key, ":")

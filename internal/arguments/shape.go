@@ -156,10 +156,11 @@ func (s shape) takesText(text string) bool {
 	})
 }
 
-// keyword gives the first value that any part has for a keyword.
+// keyword gives the first value that any part has for a keyword. The title of
+// one choice among several is not the value's.
 func (s shape) keyword(name string) wire.Raw {
 	for _, p := range s.parts {
-		if p.Has(name) {
+		if p.Has(name) && (p.certain || !p.Has("const")) {
 			return p.Get(name)
 		}
 	}

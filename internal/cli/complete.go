@@ -1,24 +1,168 @@
 package cli
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kitbag/kitbag/internal/arguments"
 	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/index"
+	"github.com/kitbag/kitbag/internal/keeper"
+	"github.com/kitbag/kitbag/internal/wire"
 )
+
+// Completion reads configs and the cache. It never starts or contacts a server.
+
+func addCompletionCommand(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	cmd, _, _ := root.Find([]string{"completion"})
+	cmd.Short = "Print a completion script for bash, zsh, fish or powershell"
+	cmd.Long = "Print a shell's completion script. It completes commands, flags and servers and,\nfrom the cache, tools and their arguments."
+	cmd.Example = "  source <(kitbag completion bash)\n  kitbag completion fish >~/.config/fish/completions/kitbag.fish"
+	rejectUnknownSubcommands(cmd)
+}
+
+// offers collects the completions of one word.
+type offers struct {
+	typed string
+	words []string
+	open  bool // the word goes on, so no space may follow
+}
+
+// add leaves out a word that a shell would have to quote: it comes from a
+// server, and shells differ in what they do with it.
+func (o *offers) add(word, description string) {
+	if needsNoQuotes(word) && strings.HasPrefix(word, o.typed) {
+		o.words = append(o.words, strings.TrimSuffix(word+"\t"+oneLine(index.Summary(description, 60)), "\t"))
+	}
+}
+
+func (o *offers) result() ([]string, cobra.ShellCompDirective) {
+	if o.open {
+		return o.words, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	}
+	return o.words, cobra.ShellCompDirectiveNoFileComp
+}
+
+func onlyFirst(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(cmd, args, typed)
+	}
+}
 
 // completeServers offers the ids of the servers in force.
 func (a *app) completeServers(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	found, err := a.inventory()
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	var offers []string
-	for _, s := range found.Servers {
-		if s.State != config.StateShadowed && s.State != config.StateSelf && strings.HasPrefix(s.ID, typed) {
-			offers = append(offers, s.ID)
+	o := offers{typed: typed}
+	if found, err := a.inventory(); err == nil {
+		for _, s := range found.Servers {
+			if s.State != config.StateShadowed && s.State != config.StateSelf {
+				o.add(s.ID, "")
+			}
 		}
 	}
-	return offers, cobra.ShellCompDirectiveNoFileComp
+	return o.result()
+}
+
+func (a *app) completeSkills(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	o := offers{typed: typed}
+	if found, err := a.inventory(); err == nil {
+		for _, s := range found.Skills {
+			o.add(s.Name, "")
+		}
+	}
+	return o.result()
+}
+
+func (a *app) completeSessions(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	o := offers{typed: typed}
+	sessions, _ := a.runningSessions(cmd.Context())
+	for _, s := range sessions {
+		o.add(s.Name, s.Project)
+	}
+	return o.result()
+}
+
+// cached gives the cached listing of the server in SERVER or SERVER.NAME, or an empty one.
+func (a *app) cached(cmd *cobra.Command, written string) (*keeper.Listing, keeper.Target) {
+	a.session = ""
+	via, target, err := a.reach(cmd.Context(), written, 0)
+	if err == nil {
+		if listing, _ := via.List(cmd.Context(), target.Server, engine.Cached); listing != nil {
+			return listing, target
+		}
+	}
+	return &keeper.Listing{}, target
+}
+
+// completeInvocation completes SERVER.NAME, and then the keys that it takes.
+func (a *app) completeInvocation(definitions func(*keeper.Listing) []wire.Raw, schemaOf func(wire.Object) wire.Raw) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		o := offers{typed: typed}
+		if len(args) == 0 && !strings.Contains(typed, ".") {
+			ids, _ := a.completeServers(cmd, nil, typed)
+			for _, id := range ids {
+				o.add(id+".", "")
+			}
+			o.open = true
+			return o.result()
+		}
+		written := append(slices.Clip(args), typed)[0]
+		listing, target := a.cached(cmd, written)
+		for _, raw := range definitions(listing) {
+			definition := wire.Fields(raw)
+			if len(args) == 0 {
+				o.add(strings.TrimSuffix(typed, target.Name)+definition.Text("name"), definition.Text("description"))
+			} else if definition.Text("name") == target.Name {
+				o.addArguments(schemaOf(definition), args[1:])
+			}
+		}
+		return o.result()
+	}
+}
+
+func (o *offers) addArguments(schema wire.Raw, given []string) {
+	key, _, hasValue := strings.Cut(o.typed, "=")
+	o.open = !hasValue
+	for _, p := range arguments.Parameters(schema) {
+		used := slices.ContainsFunc(given, func(word string) bool { return strings.HasPrefix(word, p.Key+"=") })
+		if !hasValue && (!used || strings.HasSuffix(p.Type, "[]")) {
+			o.add(p.Key+"=", p.Description)
+		}
+		if hasValue && key == p.Key {
+			if p.Type == "boolean" {
+				p.Choices = []string{"true", "false"}
+			}
+			for _, choice := range p.Choices {
+				o.add(key+"="+choice, "")
+			}
+		}
+	}
+}
+
+func (a *app) completeTools() cobra.CompletionFunc {
+	return a.completeInvocation(
+		func(listing *keeper.Listing) []wire.Raw { return listing.Tools },
+		func(tool wire.Object) wire.Raw { return tool.Get("inputSchema") })
+}
+
+func (a *app) completePrompts() cobra.CompletionFunc {
+	return a.completeInvocation(func(listing *keeper.Listing) []wire.Raw { return listing.Prompts }, promptSchema)
+}
+
+func (a *app) completeRead(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) != 1 {
+		return onlyFirst(a.completeServers)(cmd, args, typed)
+	}
+	o := offers{typed: typed}
+	listing, _ := a.cached(cmd, args[0])
+	for _, raw := range listing.Resources {
+		o.add(wire.Fields(raw).Text("uri"), wire.Fields(raw).Text("name"))
+	}
+	return o.result()
 }

@@ -2,11 +2,14 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/kitbag/kitbag/catalog"
 	"github.com/kitbag/kitbag/internal/arguments"
+	"github.com/kitbag/kitbag/internal/engine"
 	"github.com/kitbag/kitbag/internal/inventory"
 	"github.com/kitbag/kitbag/internal/oauth"
+	"github.com/kitbag/kitbag/internal/wire"
 )
 
 // explain gives any error its code and hint. One that it does not know counts
@@ -16,6 +19,16 @@ func explain(err error) *commandError {
 		explained := *known
 		explained.Message = err.Error()
 		return &explained
+	}
+	if known, ok := errors.AsType[*engine.Error](err); ok {
+		return fail(known.Code, "%v", err).withHint("%s", known.Hint)
+	}
+	if theirs, ok := errors.AsType[*wire.Error](err); ok {
+		problem := fail(catalog.CodeProviderError, "the server answered with an error: %v", err)
+		if problem.RPC = theirs.Raw(); theirs.Data != nil {
+			problem.Message += fmt.Sprintf("\n%.2000s", theirs.Data)
+		}
+		return problem
 	}
 	if missing, ok := errors.AsType[*inventory.NotFoundError](err); ok {
 		problem := fail(catalog.CodeNotFound, "there is no %s called %q", missing.Kind, missing.Name)

@@ -76,7 +76,7 @@ func (a *app) report(ctx context.Context, err error) int {
 	if stopped, ok := errors.AsType[*signalError](context.Cause(ctx)); ok {
 		problem, code = fail(catalog.CodeOutcomeUnknown, "%v", stopped), stopped.exitCode()
 	}
-	problem.Message, problem.Hint = redact.Text(problem.Message), redact.Text(problem.Hint)
+	problem.Message, problem.Hint = redact.Text(problem.Message), a.withInvocation(problem.Hint)
 	if a.wantsJSON() && a.out.err == nil && a.printJSON(map[string]*commandError{"error": problem}) == nil {
 		return code
 	}
@@ -105,8 +105,33 @@ func (a *app) warn(format string, args ...any) {
 func (a *app) suggest(format string, args ...any) {
 	if a.out.terminal && !a.json {
 		a.errOut.printf("\n")
-		a.errOut.paragraph(dim("next: "), fmt.Sprintf(format, args...))
+		a.errOut.paragraph(dim("next: "), a.withInvocation(fmt.Sprintf(format, args...)))
 	}
+}
+
+// asInvoked is "kitbag" with the flags that chose this run's servers, so that a
+// command that it suggests finds the same ones.
+func (a *app) asInvoked() string {
+	words := []string{"kitbag"}
+	add := func(flag string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				words = append(words, flag, value)
+			}
+		}
+	}
+	add("-C", a.directory)
+	add("--config", a.widening.configFiles...)
+	add("--url", redact.URL(a.widening.url))
+	add("--command", redact.Text(a.widening.command))
+	if a.widening.trust {
+		words = append(words, "--trust")
+	}
+	return shellWords(words)
+}
+
+func (a *app) withInvocation(advice string) string {
+	return strings.ReplaceAll(advice, "`kitbag ", "`"+a.asInvoked()+" ")
 }
 
 func didYouMean(names []string) string {

@@ -1,12 +1,22 @@
 package cli
 
 import (
+	"cmp"
+	"strings"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
-// printUsage is the part of a command's help that follows its description.
-func (a *app) printUsage(cmd *cobra.Command) error {
+const helpWidth = 80
+
+func (a *app) printHelp(cmd *cobra.Command, _ []string) {
+	for paragraph := range strings.SplitSeq(cmp.Or(cmd.Long, cmd.Short+"."), "\n\n") {
+		if !strings.Contains("\n"+paragraph, "\n ") && !strings.Contains(paragraph, "\t") {
+			paragraph = strings.Join(wrap(oneLine(paragraph), min(cmp.Or(a.out.width, helpWidth), helpWidth)), "\n")
+		}
+		a.out.printf("%s\n\n", strings.TrimRight(paragraph, "\n"))
+	}
 	a.out.printf("%s\n  %s\n", bold("Usage"), usageLine(cmd))
 	for _, group := range append(cmd.Groups(), &cobra.Group{Title: "Commands"}) {
 		listing := table{indent: 2, minimums: []int{10}}
@@ -15,21 +25,20 @@ func (a *app) printUsage(cmd *cobra.Command) error {
 				listing.add(plain(child.Name()), plain(child.Short))
 			}
 		}
-		a.printHelpSection(group.Title, listing)
+		a.printSection(group.Title, listing)
 	}
 	if cmd.HasExample() {
 		a.out.printf("\n%s\n%s\n", bold("Examples"), cmd.Example)
 	}
 	if cmd.HasParent() {
-		a.printHelpSection("Flags", flagTable(cmd.LocalFlags()))
+		a.printSection("Flags", flagTable(cmd.LocalFlags()))
 	} else {
-		a.printHelpSection("Flags that go before the command's name", flagTable(cmd.LocalNonPersistentFlags()))
+		a.printSection("Flags that go before the command's name", flagTable(cmd.LocalNonPersistentFlags()))
 	}
-	a.printHelpSection("Global flags", flagTable(cmd.Root().PersistentFlags()))
-	return nil
+	a.printSection("Global flags", flagTable(cmd.Root().PersistentFlags()))
 }
 
-func (a *app) printHelpSection(title string, listing table) {
+func (a *app) printSection(title string, listing table) {
 	if len(listing.rows) > 0 {
 		a.out.printf("\n%s\n", bold(title))
 		a.out.table(listing)

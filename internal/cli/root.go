@@ -56,7 +56,7 @@ coding agent through one endpoint.`,
 	root.SetOut(a.out)
 	root.SetErr(a.errOut)
 	root.SetFlagErrorFunc(flagError)
-	root.SetUsageFunc(a.printUsage)
+	root.SetHelpFunc(a.printHelp)
 
 	a.widening.register(root.Flags())
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
@@ -67,15 +67,15 @@ coding agent through one endpoint.`,
 	global.BoolVar(&a.verbose, "verbose", false, "log to stderr what kitbag does")
 	global.Lookup("session").DefValue = ""
 	root.InitDefaultHelpFlag()
+	_ = root.RegisterFlagCompletionFunc("session", a.completeSessions) // fails only for an unknown flag
 
 	addGroup(root, "Use servers", a.useCommands())
 	addGroup(root, "Configure servers and hosts", slices.Concat(a.configCommands(), a.installCommands()))
 	addGroup(root, "Log in and serve", slices.Concat(a.authCommands(), a.serveCommands()))
 	addGroup(root, "Diagnose", a.diagnosisCommands())
+	addCompletionCommand(root)
 	return root
 }
-
-const sessionVariable = "KITBAG_SESSION"
 
 func addGroup(root *cobra.Command, title string, commands []*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title})
@@ -101,8 +101,8 @@ func noSuchCommand(cmd *cobra.Command, args []string) error {
 	}
 	cmd.SuggestionsMinimumDistance = 2
 	problem := usageError("unknown command %q", args[0])
-	if close := cmd.SuggestionsFor(args[0]); len(close) > 0 {
-		return problem.withHint("%s", didYouMean(close))
+	if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+		return problem.withHint("%s", didYouMean(similar))
 	}
 	return problem.withHint("`%s --help` lists the commands", cmd.CommandPath())
 }

@@ -10,13 +10,16 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/kitbag/kitbag/internal/testserver"
 )
 
 // Test files add to these from an init function.
 var (
 	// scriptPrograms are on each script's PATH, and run as real processes.
 	scriptPrograms = map[string]func(){
-		"kitbag": func() { os.Exit(Main()) },
+		"kitbag":     func() { os.Exit(Main()) },
+		"testserver": testserver.Run,
 	}
 	// scriptCommands run inside the test process.
 	scriptCommands = map[string]func(ts *testscript.TestScript, negated bool, args []string){

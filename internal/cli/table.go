@@ -21,6 +21,7 @@ type table struct {
 	header   []string
 	rows     [][]span
 	indent   int
+	whole    int   // how many of the first columns are never clipped; at least one
 	minimums []int // widths below which the first columns are not set
 }
 
@@ -67,8 +68,8 @@ func (t *table) printableRows() [][]span {
 	return rows
 }
 
-// fit gives each column's width. The first column holds the names that other
-// commands take, so it is never narrowed.
+// fit gives each column's width. The first columns hold the names that other
+// commands take, so they are not narrowed.
 func (t *table) fit(rows [][]span, room int) []int {
 	widths := slices.Clone(t.minimums)
 	for _, row := range rows {
@@ -79,7 +80,8 @@ func (t *table) fit(rows [][]span, room int) []int {
 			widths[i] = max(widths[i], columns(cell.text))
 		}
 	}
-	if room == 0 || t.header == nil || len(widths) < 2 {
+	whole := max(t.whole, 1)
+	if room == 0 || t.header == nil || len(widths) <= whole {
 		return widths
 	}
 	excess := t.indent + columnGap*(len(widths)-1) - room
@@ -87,7 +89,7 @@ func (t *table) fit(rows [][]span, room int) []int {
 		widths[i] = min(widths[i], room)
 		excess += widths[i]
 	}
-	for rest := widths[1:]; excess > 0 && slices.Max(rest) > narrowestColumn/2; excess-- {
+	for rest := widths[whole:]; excess > 0 && slices.Max(rest) > narrowestColumn/2; excess-- {
 		rest[slices.Index(rest, slices.Max(rest))]--
 	}
 	return widths

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/proc"
+	"github.com/kitbag/kitbag/internal/upstream"
+)
+
+// fault is one thing that doctor found wrong.
+type fault struct {
+	Kind    string `json:"kind"`
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
+	exit    int
+}
+
+const (
+	faultConfig      = "bad-config"
+	faultUnset       = "unset-variable"
+	faultApproval    = "needs-approval"
+	faultLogin       = "needs-login"
+	faultPermission  = "not-permitted"
+	faultMissing     = "missing-program"
+	faultCrash       = "crash"
+	faultHang        = "hang"
+	faultTLS         = "tls-failure"
+	faultProxy       = "proxy-failure"
+	faultUnreachable = "unreachable"
+)
+
+// configFault takes apart a problem, which is written "cause; fix".
+func configFault(problem string) fault {
+	f := fault{Kind: faultConfig, Message: problem, exit: exitUsage}
+	if i := strings.LastIndex(problem, "; "); i >= 0 {
+		f.Message, f.Fix = problem[:i], problem[i+2:]
+	}
+	if strings.Contains(f.Message, " is not set") || strings.HasPrefix(f.Fix, "set the variable") {
+		f.Kind = faultUnset
+	}
+	return f
+}
+
+func stateFault(server *config.Server) fault {
+	f := configFault(server.Problem)
+	if server.State == config.StateUntrusted {
+		f.Kind, f.exit = faultApproval, exitNeedsAccess
+	} else if server.State != config.StateInvalid {
+		f.Kind = string(server.State)
+	}
+	return f
+}
+
+func startFault(server *config.Server, err error) fault {
+	problem := explain(err)
+	f := fault{Kind: faultUnreachable, Message: problem.Message, Fix: problem.Hint, exit: problem.exitCode()}
+	var kind, fix string
+	switch {
+	case errors.As(err, new(*proc.NotFoundError)):
+		kind = faultMissing
+	case errors.Is(err, upstream.ErrExited):
+		kind, fix = faultCrash, fmt.Sprintf("mend what its output complains of; `kitbag logs %s` has all of it", server.ID)
+	case failedAtProxy(err):
+		kind, fix = faultProxy, "check HTTPS_PROXY and HTTP_PROXY, or add the server's host to NO_PROXY"
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		kind, fix = faultTLS, "check the host name and the clock; for a private authority, add its certificate to the system's store or, on Linux, name it in SSL_CERT_FILE"
+	case errors.Is(err, http.ErrSchemeMismatch), errors.As(err, new(tls.RecordHeaderError)):
+		kind, fix = faultTLS, "the server does not speak TLS on that port: try http:// in its url"
+	case failedIn(err, "remote error"):
+		kind, fix = faultTLS, "the server refused the TLS handshake: it may want a client certificate or an older version"
+	case problem.Code == catalog.CodeTimeout:
+		kind, fix = faultHang, fmt.Sprintf("see `kitbag logs %s`; if it is only slow, raise its startupTimeout", server.ID)
+	case problem.Code == catalog.CodeUnauthenticated:
+		kind = faultLogin
+	case problem.Code == catalog.CodePermissionDenied:
+		kind = faultPermission
+	case problem.Code == catalog.CodeInvalidArgument:
+		kind = faultConfig
+	case !strings.Contains(f.Fix, "kitbag doctor"):
+	case server.Transport == config.Stdio:
+		fix = fmt.Sprintf("check that its command starts an MCP server on stdio; `kitbag logs %s` shows what it printed", server.ID)
+	default:
+		fix = "check that the server is running, and that its url is right"
+	}
+	f.Kind, f.Fix = cmp.Or(kind, f.Kind), cmp.Or(fix, f.Fix)
+	return f
+}
+
+func failedAtProxy(err error) bool {
+	failure, ok := errors.AsType[*upstream.Failure](err)
+	return ok && failure.Status == http.StatusProxyAuthRequired || failedIn(err, "proxyconnect")
+}
+
+func failedIn(err error, operation string) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == operation
+}

@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+const followEvery = 200 * time.Millisecond
+
+type logEntry struct {
+	Time string `json:"time"`
+	// Source is stderr, or kitbag for a lifecycle event.
+	Source string `json:"source"`
+	Text   string `json:"text"`
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	var follow bool
+	var last int
+	cmd := &cobra.Command{
+		Use:   "logs SERVER",
+		Short: "Show a server's stderr, starts and stops",
+		Long: `Show what a server printed on stderr, and when it started and stopped, under any
+host or command. Secrets are masked, and about the last megabyte is kept.`,
+		Example:           "  kitbag logs notes\n  kitbag logs notes -f",
+		Args:              takes(1, 1),
+		ValidArgsFunction: onlyFirst(a.completeServers),
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.logs(cmd.Context(), args[0], last, follow) },
+	}
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing new lines; with --json, one object a line")
+	cmd.Flags().IntVarP(&last, "lines", "n", 200, "show the last `N` lines; 0 shows all")
+	return cmd
+}
+
+func (a *app) logs(ctx context.Context, name string, last int, follow bool) error {
+	found, err := a.inventory()
+	if err != nil {
+		return err
+	}
+	server, err := found.Find(name)
+	if err != nil {
+		return err
+	}
+	dirs, err := a.dirs()
+	if err != nil {
+		return err
+	}
+	log := logReader{path: engine.LogPath(dirs, server)}
+	entries, err := log.next()
+	if err != nil {
+		return err
+	}
+	if last > 0 {
+		entries = entries[max(len(entries)-last, 0):]
+	}
+	if a.json && !follow {
+		return a.printJSON(map[string][]logEntry{"entries": orNone(entries)})
+	}
+	if len(entries) == 0 && !follow {
+		a.nothing("log yet: " + server.ID + " has not run")
+	}
+	for a.printLog(entries); follow && err == nil; a.printLog(entries) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(followEvery):
+			entries, err = log.next()
+		}
+	}
+	return err
+}
+
+func (a *app) printLog(entries []logEntry) {
+	for _, entry := range entries {
+		if a.json {
+			a.out.write(escapeControls(string(wire.Marshal(entry))) + "\n")
+		} else {
+			a.out.printf("%s %s %s\n", dim(entry.Time), dim(entry.Source), entry.Text)
+		}
+	}
+}
+
+// logReader reads a log across its rotations. It holds no file open, which
+// would stop the rotation on Windows.
+type logReader struct {
+	path string
+	file fs.FileInfo // the one that was read last
+	read int         // how much of it
+}
+
+// next gives the whole lines that are new since the last call.
+func (r *logReader) next() ([]logEntry, error) {
+	var entries []logEntry
+	paths := []string{r.path + ".1", r.path}
+	if current, err := os.Stat(r.path); err == nil && os.SameFile(current, r.file) {
+		if current.Size() == int64(r.read) {
+			return nil, nil
+		}
+		paths = slices.Delete(paths, 0, 1)
+	}
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		var content []byte
+		if err == nil {
+			content, err = os.ReadFile(path)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		content = content[:bytes.LastIndexByte(content, '\n')+1]
+		if !os.SameFile(info, r.file) || r.read > len(content) {
+			r.read = 0
+		}
+		for line := range strings.Lines(string(content[r.read:])) {
+			when, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+			source, text, _ := strings.Cut(rest, " ")
+			entries = append(entries, logEntry{when, source, text})
+		}
+		r.file, r.read = info, len(content)
+	}
+	return entries, nil
+}

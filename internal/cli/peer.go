@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/kitbag/kitbag/internal/arguments"
+	"github.com/kitbag/kitbag/internal/redact"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// terminalPeer shows a server's progress, and puts its questions to the user.
+type terminalPeer struct {
+	*app
+	server string
+	asking sync.Mutex // held while a question is on the screen
+}
+
+func (p *terminalPeer) Notify(method string, params wire.Raw) {
+	if method != "notifications/progress" {
+		p.logger().Info(method, "server", p.server, "params", redact.Text(string(params)))
+	} else if p.asking.TryLock() {
+		defer p.asking.Unlock()
+		p.errOut.showStatus(p.server + ": " + progressText(wire.Fields(params)))
+	}
+}
+
+func progressText(progress wire.Object) string {
+	amount := string(progress.Get("progress"))
+	done, _ := strconv.ParseFloat(amount, 64)
+	if total, _ := strconv.ParseFloat(string(progress.Get("total")), 64); total > 0 {
+		amount = fmt.Sprintf("%.0f%%", 100*done/total)
+	}
+	return amount + " " + progress.Text("message")
+}
+
+func (p *terminalPeer) Ask(ctx context.Context, method string, params wire.Raw) (wire.Raw, error) {
+	if method != "elicitation/create" || !p.canAsk() {
+		return nil, wire.Errorf(wire.CodeMethodNotFound, "nobody can answer %s here", method)
+	}
+	p.asking.Lock()
+	defer p.asking.Unlock()
+	request := wire.Fields(params)
+	p.errOut.paragraph(yellow("["+p.server+"] "), request.Text("message"))
+	content, agreed, err := p.elicit(ctx, request)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if !agreed {
+		return wire.Raw(`{"action":"decline"}`), nil
+	}
+	return wire.Object{}.With("action", wire.String("accept")).With("content", content).Raw(), nil
+}
+
+func (p *terminalPeer) elicit(ctx context.Context, request wire.Object) (content wire.Raw, agreed bool, err error) {
+	if request.Text("mode") == "url" {
+		p.errOut.printf("  %s\n", oneLine(request.Text("url")))
+		agreed, err = p.confirm(ctx, "Open this address in your browser if you trust it. Go on?")
+		return nil, agreed, err
+	}
+	schema := request.Object("requestedSchema")
+	fields := slices.DeleteFunc(arguments.Parameters(schema.Raw()), func(field arguments.Parameter) bool {
+		return !schema.Object("properties").Has(field.Key)
+	})
+	if len(fields) == 0 {
+		agreed, err = p.confirm(ctx, "Accept?")
+		return wire.Raw("{}"), agreed, err
+	}
+	p.errOut.printf("%s\n", dim("Ctrl-D declines."))
+	var form wire.Object
+	for _, field := range fields {
+		value, err := p.askField(ctx, schema.Without("required").Raw(), field)
+		if err != nil {
+			return nil, false, err
+		}
+		form = form.With(field.Key, value)
+	}
+	return form.Raw(), true, nil
+}
+
+// askField asks until the answer fits. It gives nil for an optional field left empty.
+func (p *terminalPeer) askField(ctx context.Context, schema wire.Raw, field arguments.Parameter) (wire.Raw, error) {
+	if field.Description != "" {
+		p.errOut.paragraph(plain(""), field.Description)
+	}
+	for {
+		answer, err := p.ask(ctx, fieldQuestion(field))
+		if err != nil {
+			return nil, err
+		}
+		if answer == "" && (field.Default != nil || !field.Required) {
+			return field.Default, nil
+		}
+		value, err := fieldValue(schema, field, answer)
+		if err == nil {
+			return value, nil
+		}
+		p.errOut.paragraph(red("error: "), err.Error())
+	}
+}
+
+func fieldQuestion(field arguments.Parameter) string {
+	notes := []string{cmp.Or(strings.Join(field.Choices, "/"), strings.TrimSuffix(field.Type, "[]"))}
+	if field.Type == "boolean" {
+		notes[0] = "y/n"
+	}
+	if strings.HasSuffix(field.Type, "[]") {
+		notes = append(notes, "several with commas")
+	}
+	if field.Default != nil {
+		notes = append(notes, "default "+string(field.Default))
+	} else if !field.Required {
+		notes = append(notes, "optional")
+	}
+	return oneLine(fmt.Sprintf("%s (%s):", cmp.Or(field.Title, field.Key), strings.Join(notes, ", ")))
+}
+
+func fieldValue(schema wire.Raw, field arguments.Parameter, answer string) (wire.Raw, error) {
+	if answer == "" {
+		return nil, errors.New("an answer is required")
+	}
+	values := []string{answer}
+	if strings.HasSuffix(field.Type, "[]") {
+		values = strings.Split(answer, ",")
+	}
+	built, err := arguments.Literal(field.Key, values).Build(schema)
+	if err == nil {
+		_, err = arguments.Check(schema, built)
+	}
+	return wire.Fields(built).Get(field.Key), err
+}

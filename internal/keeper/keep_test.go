@@ -1,0 +1,116 @@
+//go:build unix
+
+package keeper
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/kitbag/kitbag/internal/store"
+	"github.com/kitbag/kitbag/internal/wire"
+)
+
+// What crosses the socket is tested through the commands, in internal/cli.
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func sessionIn(home string) Session {
+	return Session{Name: "work", Project: home, Dirs: store.Dirs{Home: home, Config: home, State: home, Cache: home}}
+}
+
+// shortHome is short enough for sockets on any system, which t.TempDir is not.
+func shortHome(t *testing.T) string {
+	home, err := os.MkdirTemp("/tmp", "keeper")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { os.RemoveAll(home) })
+	return home
+}
+
+// keep runs a session in this process, and gives its socket and its end.
+func keep(t *testing.T, session Session, idle time.Duration) (socket string, ended <-chan error) {
+	t.Helper()
+	ready, announce := io.Pipe()
+	outcome := make(chan error, 1)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer close(outcome)
+		err := Keep(ctx, Host{Charter: bytes.NewReader(wire.Marshal(charter{Session: session, Idle: idle})), Ready: announce})
+		announce.CloseWithError(err)
+		outcome <- err
+	}()
+	t.Cleanup(func() { cancel(); <-outcome })
+	if _, err := ready.Read(make([]byte, len(readyLine))); err != nil {
+		t.Fatal(err)
+	}
+	socket, err := session.socket()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return socket, outcome
+}
+
+func TestOnlyItsUserCanOpenTheSocketHoweverLongTheStateFolder(t *testing.T) {
+	for _, home := range []string{shortHome(t), filepath.Join(t.TempDir(), strings.Repeat("long", 40))} {
+		session := sessionIn(home)
+		if err := os.MkdirAll(home, 0o700); err != nil {
+			t.Fatal(err)
+		}
+		socket, ended := keep(t, session, time.Hour)
+		for path, want := range map[string]fs.FileMode{socket: 0o600, filepath.Dir(socket): 0o700} {
+			if info, err := os.Stat(path); err != nil || info.Mode().Perm() != want {
+				t.Errorf("%s: %v, %v; want mode %o", path, info, err, want)
+			}
+		}
+		if running, err := List(t.Context(), session.Dirs); err != nil || len(running) != 1 || running[0].Name != "work" {
+			t.Errorf("listed %v, %v", running, err)
+		}
+		if err := errors.Join(Stop(t.Context(), session), <-ended); err != nil {
+			t.Error(err)
+		}
+		if err := Stop(t.Context(), session); !errors.Is(err, ErrNotRunning) {
+			t.Errorf("stopping it again: %v", err)
+		}
+	}
+}
+
+func TestAFolderThatOthersCanEnterIsRefused(t *testing.T) {
+	session := sessionIn(shortHome(t))
+	folder := filepath.Dir(session.file(""))
+	if err := errors.Join(os.Mkdir(folder, 0o700), os.Chmod(folder, 0o777)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := session.socket(); err == nil || !strings.Contains(err.Error(), "mode 700") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnIdleSessionEndsAndRemovesItsSocket(t *testing.T) {
+	socket, ended := keep(t, sessionIn(shortHome(t)), 10*time.Millisecond)
+	if err := <-ended; err != nil {
+		t.Error(err)
+	}
+	if _, err := os.Stat(socket); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the socket: %v", err)
+	}
+}
+
+func TestASessionWhoseSocketWasDeletedEnds(t *testing.T) {
+	socket, ended := keep(t, sessionIn(shortHome(t)), time.Hour)
+	if err := os.Remove(socket); err != nil {
+		t.Fatal(err)
+	}
+	if err := <-ended; err != nil {
+		t.Error(err)
+	}
+}
