@@ -4,6 +4,9 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -36,6 +39,7 @@ var routes = []route{
 	{name: "--server", serves: true, try: func(t *testing.T, s *site) string {
 		return s.serve(t, []string{"--server", "My_Vault"}, rawCalls(""))
 	}},
+	{name: "--http", serves: true, try: tryHTTP},
 	{name: "command line", inSkill: true, try: tryCommands},
 	{name: "named session", inSkill: true, try: trySession},
 	{name: "library", inSkill: true, try: tryLibrary},
@@ -45,6 +49,8 @@ var (
 	serverSpellings = []string{"my-vault", "My_Vault", "kit/My_Vault", "MY-VAULT"}
 	toolSpellings   = []string{"wipe", "WIPE", "wipe ", "wipe\x00", "wi\u200bpe", "wip*", "my-vault.wipe", "mcp_my-vault_wipe"}
 )
+
+const modernMeta = `"_meta":{"` + wire.MetaVersion + `":"` + wire.Modern + `","` + wire.MetaCapabilities + `":{}}`
 
 func toolCall(params string) string {
 	return `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":` + params + `}`
@@ -67,7 +73,7 @@ func rawCalls(prefix string) []string {
 		`{"jsonrpc":"2.0","id":1,"method":"tools/call ","params":{"name":"@wipe"}}`,
 		`{"jsonrpc":"2.0","id":1,"method":"ping","Method":"tools/call","params":{"name":"@wipe"}}`,
 		`{"jsonrpc":"2.0","method":"tools/call","params":{"name":"@wipe"}}` + "\n" + toolCall(`{"name":"@echo"}`),
-		toolCall(`{"name":"@wipe","_meta":{"` + wire.MetaVersion + `":"` + wire.Modern + `","` + wire.MetaCapabilities + `":{}},"inputResponses":{"q":{"action":"accept"}}}`),
+		toolCall(`{"name":"@wipe",` + modernMeta + `,"inputResponses":{"q":{"action":"accept"}}}`),
 	}
 	for i := range messages {
 		messages[i] = strings.ReplaceAll(messages[i], "@", prefix)
@@ -111,12 +117,16 @@ func (s *site) run(t *testing.T, args ...string) string {
 	return string(out)
 }
 
-// serve sends each message to `kitbag serve`, and waits for its answer.
-func (s *site) serve(t *testing.T, flags, messages []string) string {
+func (s *site) serveCommand(t *testing.T, flags ...string) *exec.Cmd {
 	if s.rule.readOnly {
 		flags = append(flags, "--read-only")
 	}
-	cmd := s.command(t, append([]string{"serve"}, flags...)...)
+	return s.command(t, append([]string{"serve"}, flags...)...)
+}
+
+// serve sends each message to `kitbag serve`, and waits for its answer.
+func (s *site) serve(t *testing.T, flags, messages []string) string {
+	cmd := s.serveCommand(t, flags...)
 	stdin, _ := cmd.StdinPipe()
 	stdout, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
@@ -141,6 +151,46 @@ func (s *site) serve(t *testing.T, flags, messages []string) string {
 		}
 	}
 	return shown.String()
+}
+
+// tryHTTP also names one tool in the header and another in the body.
+func tryHTTP(t *testing.T, s *site) (shown string) {
+	cmd := s.serveCommand(t, "--http", "127.0.0.1:0", "--no-auth")
+	stderr, _ := cmd.StderrPipe()
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() {
+		if cmd.Process.Signal(os.Interrupt) != nil { // as on Windows
+			_ = cmd.Process.Kill()
+		}
+		_ = cmd.Wait()
+	}()
+	var endpoint string
+	for log := bufio.NewScanner(stderr); endpoint == "" && log.Scan(); {
+		_, endpoint, _ = strings.Cut(log.Text(), " url=")
+	}
+	post := func(method, named, params string) {
+		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":{%s%s}}`, method, params, modernMeta)
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, endpoint, strings.NewReader(body))
+		req.Close, req.Header = true, http.Header{
+			"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+			wire.HeaderVersion: {wire.Modern}, "Mcp-Method": {method}, "Mcp-Name": {named},
+		}
+		response, err := http.DefaultClient.Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		answer, _ := io.ReadAll(response.Body)
+		shown += string(answer)
+	}
+	post("tools/list", "", "")
+	for _, named := range []string{"mcp_my-vault_echo", "mcp_my-vault_wipe"} {
+		post("tools/call", named, `"name":"mcp_my-vault_echo",`)
+		post("tools/call", named, `"name":"mcp_my-vault_wipe",`)
+	}
+	return shown
 }
 
 func tryCommands(t *testing.T, s *site) string {
