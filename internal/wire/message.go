@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -55,10 +56,14 @@ var (
 // Parse validates one message and splits its envelope and params. The message
 // refers to data.
 func Parse(data []byte) (*Message, *Invalid) {
-	envelope, err := ParseObject(data)
+	readValue := (*scanner).value
+	if len(data) > MaxDepth {
+		readValue = (*scanner).boundedValue
+	}
+	envelope, err := splitObject(data, readValue)
 	switch {
-	case tooDeep(data):
-		return nil, damaged(envelope, data, CodeInvalidRequest, fmt.Sprintf("message is nested deeper than the limit of %d", MaxDepth))
+	case err != nil && tooDeep(data):
+		return nil, damaged(Fields(data), data, CodeInvalidRequest, fmt.Sprintf("message is nested deeper than the limit of %d", MaxDepth))
 	case err != nil && jsontext.Value(data).IsValid():
 		return nil, &Invalid{Code: CodeInvalidRequest, Reason: "a message must be a JSON object"}
 	case err != nil || len(data) == 0:
@@ -128,17 +133,10 @@ func flatten(data []byte) {
 }
 
 func tooDeep(data []byte) bool {
-	if len(data) <= MaxDepth || bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= MaxDepth {
-		return false
-	}
 	s := scan(data)
 	defer s.release()
-	for s.StackDepth() <= MaxDepth {
-		if _, err := s.ReadToken(); err != nil {
-			return false
-		}
-	}
-	return true
+	_, err := s.boundedValue(data)
+	return errors.Is(err, errTooDeep)
 }
 
 // Some SDKs write the id last, after the payload that broke the message.

@@ -29,7 +29,10 @@ type Member struct {
 // methods return a changed copy, so it can be shared.
 type Object []Member
 
-var errNotObject = errors.New("not a JSON object")
+var (
+	errNotObject = errors.New("not a JSON object")
+	errTooDeep   = errors.New("nested too deeply")
+)
 
 type scanner struct {
 	jsontext.Decoder
@@ -66,6 +69,28 @@ func (s *scanner) value(data []byte) (Raw, error) {
 	return data[end-len(value) : end : end], nil
 }
 
+// boundedValue is value for input that may be nested past MaxDepth. Only reading
+// token by token shows the depth.
+func (s *scanner) boundedValue(data []byte) (Raw, error) {
+	if kind := s.PeekKind(); kind != '{' && kind != '[' {
+		return s.value(data)
+	}
+	outside := s.StackDepth()
+	_, err := s.ReadToken()
+	start := int(s.InputOffset()) - 1
+	for err == nil && s.StackDepth() > outside {
+		if s.StackDepth() > MaxDepth {
+			return nil, errTooDeep
+		}
+		_, err = s.ReadToken()
+	}
+	if err != nil {
+		return nil, err
+	}
+	end := int(s.InputOffset())
+	return data[start:end:end], nil
+}
+
 // finish reads the closing bracket and requires that nothing follows.
 func (s *scanner) finish() error {
 	if _, err := s.ReadToken(); err != nil {
@@ -79,7 +104,9 @@ func (s *scanner) finish() error {
 
 // ParseObject validates and splits an object. No input is an empty object.
 // With an error come the members that were read before it.
-func ParseObject(raw Raw) (Object, error) {
+func ParseObject(raw Raw) (Object, error) { return splitObject(raw, (*scanner).value) }
+
+func splitObject(raw Raw, readValue func(*scanner, []byte) (Raw, error)) (Object, error) {
 	if len(raw) == 0 {
 		return nil, nil
 	}
@@ -98,7 +125,7 @@ func ParseObject(raw Raw) (Object, error) {
 		if err != nil {
 			return object, err
 		}
-		value, err := s.value(raw)
+		value, err := readValue(s, raw)
 		if err != nil {
 			return object, err
 		}
