@@ -266,7 +266,7 @@ func (r *Runtime) takeProcess(d dialing) (release func(), err error) {
 	if !quota.take() {
 		r.processes.give()
 		refusal.Message = fmt.Sprintf("%s was not started: this caller's limit of %d processes is reached", label(d.server), quota.limit)
-		refusal.Hint = "end one of its sessions"
+		refusal.Hint, refusal.Cause = "end one of its sessions", ErrOverQuota
 		return nil, refusal
 	}
 	return sync.OnceFunc(func() {

@@ -24,7 +24,9 @@ var (
 	ErrNoTool = errors.New("no such tool")
 	// ErrStarting is a server that is still being listed.
 	ErrStarting = errors.New("the server is starting")
-	ErrClosed   = errors.New("the session is closed")
+	// ErrOverQuota is a server that the caller's own Quota kept from starting.
+	ErrOverQuota = errors.New("the caller is at its limit of processes")
+	ErrClosed    = errors.New("the session is closed")
 )
 
 // Error is a failure of kitbag's own, as opposed to a server's *wire.Error.

@@ -67,6 +67,7 @@ func (s *Session) Do(ctx context.Context, server *config.Server, req *Request) (
 		return err
 	})
 	req.Restarted = own.Restarted
+	s.noteTask(server, result)
 	return result, err
 }
 
@@ -88,6 +89,9 @@ func (s *Session) complete(req *Request) *Request {
 // starts nothing.
 func (s *Session) decide(rules policy, req *Request) (verdict, error) {
 	server := rules.server
+	if err := s.checkTasks(server, req); err != nil {
+		return deny, err
+	}
 	switch req.Method {
 	case "tools/call":
 		name := req.Params.Text("name")

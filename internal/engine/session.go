@@ -70,6 +70,7 @@ type acquaintance struct {
 	lastCall uint64 // in the order of the session's calls
 	late     bool   // a list went out without it, and it will be announced
 	trouble  error
+	tasks    []string // the ids of those it started, where guardsTasks
 }
 
 // NewSession starts nothing. The session must be closed.

@@ -87,6 +87,7 @@ func toolOutcome(ctx context.Context, r *request, result wire.Raw, err error) (w
 		return nil, unknown("tool", r.Params.Text("name"))
 	}
 	if errors.As(err, new(*engine.Error)) {
+		r.overQuota.Store(errors.Is(err, engine.ErrOverQuota))
 		return r.own(toolbox.DirectFailure(err, engine.RequestID(ctx))), nil
 	}
 	return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 
 	"github.com/kitbag/kitbag/catalog"
 	"github.com/kitbag/kitbag/internal/engine"
@@ -20,6 +21,8 @@ type request struct {
 	check func(*engine.Tool) error
 	sent  func()
 	peer  engine.Peer
+	// overQuota makes the answer an HTTP 429.
+	overQuota atomic.Bool
 }
 
 var errCancelled = errors.New("the host cancelled the request")
@@ -205,6 +208,7 @@ func (r *request) own(result wire.Raw) wire.Raw {
 
 // protocolError passes on a server's error, and puts ours in JSON-RPC's terms.
 func protocolError(r *request, err error) *wire.Error {
+	r.overQuota.Store(errors.Is(err, engine.ErrOverQuota))
 	var failure *engine.Error
 	var refusal *wire.Error
 	if !errors.As(err, &failure) {

@@ -47,10 +47,7 @@ func refuseTooManySessions(limit int) *httpRefusal {
 }
 
 func (refusal *httpRefusal) write(w http.ResponseWriter, id wire.Raw) {
-	switch refusal.status {
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		w.Header().Set("Retry-After", "5")
-	case http.StatusMethodNotAllowed:
+	if refusal.status == http.StatusMethodNotAllowed {
 		w.Header().Set("Allow", "POST, DELETE")
 	}
 	writeJSON(w, refusal.status, (&wire.Message{ID: id, Error: refusal.err}).Append(nil))
@@ -194,10 +191,11 @@ func (e *Endpoint) postLegacy(w http.ResponseWriter, r *http.Request, caller Cal
 		}
 	})()
 	out := newStream(w)
+	request := &request{Message: m, out: out}
 	if batch != nil {
 		out.finish(http.StatusOK, s.respondAll(ctx, batch, out))
-	} else if response := s.respondTracked(ctx, &request{Message: m, out: out}); response != nil {
-		out.finish(http.StatusOK, response.Append(nil))
+	} else if response := s.respondTracked(ctx, request); response != nil {
+		out.finish(request.status(http.StatusOK), response.Append(nil))
 	} else {
 		out.finish(http.StatusOK, nil)
 	}
@@ -234,8 +232,15 @@ func (e *Endpoint) postModern(w http.ResponseWriter, r *http.Request, caller Cal
 		request.check = mirrorCheck(r.Header, m.Params)
 	}
 	response := s.respond(ctx, request)
-	out.finish(statusOf(response.Error), response.Append(nil))
+	out.finish(request.status(statusOf(response.Error)), response.Append(nil))
 	return nil
+}
+
+func (r *request) status(usual int) int {
+	if r.overQuota.Load() {
+		return http.StatusTooManyRequests
+	}
+	return usual
 }
 
 func statusOf(err *wire.Error) int {

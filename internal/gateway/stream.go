@@ -141,6 +141,9 @@ func (s *stream) finish(status int, answer []byte) {
 }
 
 func writeJSON(w http.ResponseWriter, status int, body []byte) {
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", "5")
+	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
