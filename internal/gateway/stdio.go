@@ -20,7 +20,7 @@ const lastAnswersWait = 2 * time.Second
 // stdio is the one session on a pair of streams.
 type stdio struct {
 	*session
-	requests sync.WaitGroup
+	requests *crew
 	// lanes holds, for each server, a channel that is closed when its latest call
 	// has gone out. Calls reach a server in the order in which the host sent them.
 	lanes map[string]chan struct{}
@@ -35,6 +35,7 @@ type stdio struct {
 func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
 	c := &stdio{out: out, lanes: map[string]chan struct{}{}}
 	c.session = g.newSession(g.options.Server, c, engine.SessionOptions{})
+	c.requests = newCrew(c.ctx.Done())
 	defer c.close()
 	ended := make(chan error, 1)
 	go func() {
@@ -42,7 +43,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) e
 		g.Drain()
 		limit := time.AfterFunc(lastAnswersWait, c.cancel)
 		defer limit.Stop()
-		c.requests.Wait()
+		c.requests.wait()
 		ended <- err
 	}()
 	select {
@@ -93,7 +94,7 @@ func (c *stdio) receive(line []byte) {
 		return
 	}
 	if batch := wire.SplitBatch(line); batch != nil {
-		c.requests.Go(func() {
+		c.requests.run(func() {
 			if responses := c.respondAll(c.ctx, batch, c); responses != nil {
 				c.writing.Lock()
 				defer c.writing.Unlock()
@@ -146,7 +147,7 @@ func (c *stdio) start(m *wire.Message) {
 	if m.Method == "initialize" && c.only == "" {
 		serve()
 	} else {
-		c.requests.Go(serve)
+		c.requests.run(serve)
 	}
 }
 

@@ -46,7 +46,8 @@ func New(session *engine.Session, options Options) *Box {
 
 // Has reports whether name is a fixed tool.
 func Has(name string) bool {
-	return slices.ContainsFunc(fixedTools(), func(tool fixedTool) bool { return tool.name == name })
+	// Most calls are for direct tools, and need not build the table.
+	return !catalog.IsAgentTool(name) && slices.ContainsFunc(fixedTools(), func(tool fixedTool) bool { return tool.name == name })
 }
 
 // Call runs a fixed tool. req is the tools/call request. kitbag's own failures
