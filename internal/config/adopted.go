@@ -68,7 +68,8 @@ func (a Adoption) Server() *Server {
 		server.Origin.Fault = Finding{a.Source, 0, LevelError, "kitbag's record of this adopted entry cannot be read; run `kitbag uninstall " + a.Host + "`"}
 		return server
 	}
-	decodeEntry(server, host, n, false) // What check would say of it is of no use now that the entry cannot be edited.
+	r := valueReader{path: a.Source}
+	r.decodeEntry(server, host, n) // What check would say of it is of no use now that the entry cannot be edited.
 	server.Line, server.Origin.Fault.Line, server.Origin.Forms = 0, 0, host.forms
 	if server.Inherit == "" {
 		server.Inherit = host.inherit

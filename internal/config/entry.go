@@ -1,6 +1,8 @@
 package config
 
 import (
+	"bytes"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -238,19 +240,32 @@ func (e *entry) settle(line int) {
 	}
 }
 
-// decodeEntry completes a server from its entry, and returns what else is wrong with that.
-func decodeEntry(server *Server, host *Host, n *document.Node, strict bool) []Finding {
-	e := entry{host: host, valueReader: valueReader{path: server.Source, subject: subject(server.Name), strict: strict}}
-	e.decode(n)
-	server.Definition, server.Line, server.Host = e.Definition, n.Line, host.ID
+// entryReader starts on one entry of the file. Its findings continue the file's.
+func (r *valueReader) entryReader(host *Host, name string) entry {
+	return entry{host: host, valueReader: valueReader{path: r.path, subject: fmt.Sprintf("server %q: ", name), strict: r.strict, findings: r.findings}}
+}
+
+// decodeEntry completes a server from its entry.
+func (r *valueReader) decodeEntry(server *Server, host *Host, n *document.Node) {
+	e := r.entryReader(host, server.Name)
 	server.Origin.Entry = n.JSON()
+	for _, opening := range []string{"$", "%", "{env:", "{file:"} {
+		r.spent.references += bytes.Count(server.Origin.Entry, []byte(opening))
+	}
+	if r.spent.references > maxReferences {
+		e.fail(n.Line, "the file's entries pass the limit of 100,000 signs such as $ that may start a variable; split it")
+		e.Transport = Stdio
+	} else {
+		e.decode(n)
+	}
+	server.Definition, server.Line, server.Host = e.Definition, n.Line, host.ID
 	if e.fault.Message != "" {
 		server.Origin.Fault = e.fault
 		if e.unsupported {
 			server.Origin.Fault.Level = LevelWarning
 		}
 	}
-	return e.findings
+	r.findings = e.findings
 }
 
 // Given makes a server of a definition from code or flags, which runs in folder.

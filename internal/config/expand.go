@@ -187,7 +187,7 @@ func (x *expansion) variable(where slot, name string, sensitive bool) (string, b
 
 // missing deals with an unset variable, and reports whether the value stays.
 func (x *expansion) missing(where slot, p piece) bool {
-	cause, fix := "the variable "+p.name+" is not set", "set it, or give a default as in ${"+p.name+":-value}"
+	cause, fix := "the variable "+p.name+" is not set", "set it, or give a default as in ${NAME:-value}"
 	if p.kind == input {
 		cause, fix = "kitbag cannot prompt for "+p.text, "set the variable "+inputVariable(p.name)+" to its value"
 	}

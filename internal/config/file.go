@@ -152,7 +152,7 @@ func (r *fileReader) strayKey(member *document.Node) {
 	case r.strict || len(known[0]) > len("mcp") && misspelling(member.Name, known) != "":
 		r.unknown(member, known)
 	case source.dedicated() && member.Name != "inputs" && member.Name != "sandbox":
-		r.note(LevelWarning, member.Line, "kitbag does not use the key %q; servers go under %q", member.Name, known[0])
+		r.note(LevelWarning, member.Line, "kitbag does not use the key %.200q; servers go under %q", member.Name, known[0])
 	}
 }
 
@@ -180,7 +180,7 @@ func (r *fileReader) serverMap(root *document.Node, key []string, scope Scope, r
 
 func (r *fileReader) server(n *document.Node, pointer []string, scope Scope, readers []string) {
 	source := r.file.Source
-	if !r.usableName(n) {
+	if !r.admit(n) {
 		return
 	}
 	if on, _ := parseFlag(n.Get("enabled")); on && len(n.Children) == 1 {
@@ -196,7 +196,7 @@ func (r *fileReader) server(n *document.Node, pointer []string, scope Scope, rea
 	if pointer[0] == "projects" && len(pointer) > 1 {
 		server.Origin.Folder = filepath.FromSlash(pointer[1])
 	}
-	r.findings = append(r.findings, decodeEntry(server, source.Host, n, r.strict)...)
+	r.decodeEntry(server, source.Host, n)
 	if server.Untyped {
 		// Claude Code skips a URL without a type.
 		server.Origin.Readers = slices.DeleteFunc(slices.Clone(readers), func(id string) bool { return id == hostClaude })
@@ -217,12 +217,12 @@ func ReadEmbedded(servers *document.Node, like Server) ([]*Server, []Finding) {
 	}
 	var found []*Server
 	for _, member := range servers.Members() {
-		if strings.HasPrefix(member.Name, "$") || !r.usableName(member) {
+		if strings.HasPrefix(member.Name, "$") || !r.admit(member) {
 			continue
 		}
 		server := like
 		server.Name, server.Tier, server.Origin.Forms = member.Name, TierSkill, commonForms|formOpenCode
-		r.findings = append(r.findings, decodeEntry(&server, FindHost(HostKitbag), member, false)...)
+		r.decodeEntry(&server, FindHost(HostKitbag), member)
 		found = append(found, &server)
 	}
 	return found, r.findings
@@ -231,17 +231,20 @@ func ReadEmbedded(servers *document.Node, like Server) ([]*Server, []Finding) {
 // MaxName bounds a name, which is the one thing of an unapproved entry that the agent may see.
 const MaxName = 128
 
-func (r *valueReader) usableName(n *document.Node) bool {
+// admit reports whether the member can be one more server.
+func (r *valueReader) admit(n *document.Node) bool {
+	if r.spent.servers++; r.spent.servers > maxServers {
+		if r.spent.servers == maxServers+1 {
+			r.findings = append(r.findings, Finding{r.path, n.Line, LevelError, "servers past the limit of 10,000 in one file are ignored; split it"})
+		}
+		return false
+	}
 	if strings.TrimSpace(n.Name) == "" || utf8.RuneCountInString(n.Name) > MaxName {
 		r.note(LevelError, n.Line, "a server is ignored because of its name; give it one of 1 to %d characters", MaxName)
 		return false
 	}
 	r.repeated(n)
 	return true
-}
-
-func subject(name string) string {
-	return fmt.Sprintf("server %q: ", name)
 }
 
 // within reports whether path is folder or lies below it.

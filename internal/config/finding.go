@@ -79,12 +79,15 @@ func misspelling(key string, known []string) string {
 
 // slip reports whether a is few enough edits from b, apart from case and separators, to be meant for it.
 func slip(a, b string) (distance int, ok bool) {
+	if len(a) > 4*MaxName {
+		return 0, false
+	}
 	first, second := fold(a), fold(b)
 	allowed := 1
 	if min(len(first), len(second)) > 5 {
 		allowed = 2
 	}
-	if len(first) > 128 || len(first) > len(second)+allowed || len(second) > len(first)+allowed {
+	if len(first) > len(second)+allowed || len(second) > len(first)+allowed {
 		return 0, false
 	}
 	distance = editDistance(first, second)

@@ -70,8 +70,9 @@ func FuzzDialects(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
+	sources := Sources(Places{}, "/p", nil)
 	f.Fuzz(func(t *testing.T, text []byte) {
-		for _, source := range Sources(Places{}, "/p", []string{"/p"}) {
+		for _, source := range sources {
 			file := parse(source, text)
 			for _, s := range file.Servers {
 				if file.Policy != nil {

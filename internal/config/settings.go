@@ -101,7 +101,7 @@ func (p *policyReader) readOverrides(n *document.Node) {
 	p.overrides = map[string]*document.Node{}
 	for _, options := range n.Members() {
 		p.repeated(options)
-		e := entry{host: p.file.Host, valueReader: valueReader{path: p.path, subject: subject(options.Name), strict: true}}
+		e := p.entryReader(p.file.Host, options.Name)
 		entryFields().read(&e.valueReader, &e, options)
 		switch {
 		case !options.Is(document.Object):
@@ -111,7 +111,7 @@ func (p *policyReader) readOverrides(n *document.Node) {
 		case e.Command != "" || e.URL != "" || e.Args != nil || e.Transport != "":
 			p.fail(options.Line, `an override cannot change what %q runs; define it whole under "mcpServers"`, options.Name)
 		}
-		p.findings = append(p.findings, e.findings...)
+		p.findings = e.findings
 		p.overrides[options.Name] = options
 	}
 }

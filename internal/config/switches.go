@@ -66,37 +66,46 @@ func geminiSwitches(r *fileReader, root *document.Node) {
 	}
 }
 
+// maxToolRules keeps the matching of every rule against every server linear in the file's size.
+const maxToolRules = 1000
+
 // openCodeSwitches turns OpenCode's patterns over <server>_<tool> into each server's own filters.
 func openCodeSwitches(r *fileReader, root *document.Node) {
 	rules := slices.Concat(root.Get("tools").Members(), root.Get("permission").Members())
 	for _, server := range r.file.Servers {
-		prefix := server.Name + "_"
-		var include, exclude []string
-		for _, rule := range rules {
-			tools, applies := strings.CutPrefix(rule.Name, prefix)
-			if !applies && strings.HasSuffix(rule.Name, "*") && catalog.Glob(rule.Name, prefix) {
-				tools, applies = "*", true
-			}
-			denies := rule.Scalar() == "false" || rule.Scalar() == "deny"
-			// A later rule overrides an earlier one.
-			switch {
-			case !applies || !isScalar(rule):
-			case tools == "*" && denies:
-				include, exclude = []string{}, nil
-			case tools == "*":
-				include, exclude = nil, nil
-			case denies:
-				exclude = append(exclude, tools)
-			case include != nil:
-				include = append(include, tools)
-			}
+		if len(rules) > maxToolRules {
+			server.Origin.Fault = Finding{r.path, rules[maxToolRules].Line, LevelError, `"tools" and "permission" pass the limit of 1,000 patterns; use wider ones`}
+			continue
 		}
-		if include != nil && len(include) == 0 {
-			exclude = []string{"*"}
-		}
+		include, exclude := openCodeFilters(server.Name+"_", rules)
 		if len(server.IncludeTools) == 0 {
 			server.IncludeTools = include
 		}
 		server.ExcludeTools = append(server.ExcludeTools, exclude...)
 	}
+}
+
+// openCodeFilters applies the rules that reach tools with this prefix. A later rule overrides an earlier one.
+func openCodeFilters(prefix string, rules []*document.Node) (include, exclude []string) {
+	deniedAll := false
+	for _, rule := range rules {
+		tools, applies := strings.CutPrefix(rule.Name, prefix)
+		if !applies && strings.HasSuffix(rule.Name, "*") && catalog.Glob(rule.Name, prefix) {
+			tools, applies = "*", true
+		}
+		denies := rule.Scalar() == "false" || rule.Scalar() == "deny"
+		switch {
+		case !applies || !isScalar(rule):
+		case tools == "*":
+			deniedAll, include, exclude = denies, nil, nil
+		case denies:
+			exclude = append(exclude, tools)
+		case deniedAll:
+			include = append(include, tools)
+		}
+	}
+	if deniedAll && include == nil {
+		return nil, []string{"*"}
+	}
+	return include, exclude
 }

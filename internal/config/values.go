@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -9,6 +10,15 @@ import (
 	"time"
 
 	"github.com/kitbag/kitbag/internal/document"
+)
+
+// Limits on one file. Every file is read before it is approved, so none may cost much.
+const (
+	maxServers    = 10_000
+	maxReferences = 100_000
+	maxFindings   = 10_000
+	// maxWord bounds the name of a variable, a header or a file, which messages repeat.
+	maxWord = 1024
 )
 
 // valueReader reads values as people type them, and keeps what was wrong.
@@ -20,12 +30,16 @@ type valueReader struct {
 	// strict makes any unknown key an error: nobody else writes to kitbag's own files.
 	strict   bool
 	findings []Finding
+	// spent counts what the file has used of its limits.
+	spent struct{ servers, references int }
 	// fault is the first thing that makes the value unusable.
 	fault Finding
 }
 
 func (r *valueReader) note(level Level, line int, format string, args ...any) {
-	r.findings = append(r.findings, Finding{r.path, line, level, r.subject + fmt.Sprintf(format, args...)})
+	if len(r.findings) < maxFindings {
+		r.findings = append(r.findings, Finding{r.path, line, level, r.subject + fmt.Sprintf(format, args...)})
+	}
 }
 
 func (r *valueReader) fail(line int, format string, args ...any) {
@@ -39,13 +53,16 @@ func (r *valueReader) want(n *document.Node, expected string) {
 }
 
 func (r *valueReader) unknown(n *document.Node, known []string) {
+	if len(r.findings) >= maxFindings {
+		return
+	}
 	switch meant := misspelling(n.Name, known); {
 	case meant != "":
-		r.note(LevelError, n.Line, "unknown key %q is ignored; did you mean %q?", n.Name, meant)
+		r.note(LevelError, n.Line, "unknown key %.200q is ignored; did you mean %q?", n.Name, meant)
 	case r.strict:
-		r.note(LevelError, n.Line, "unknown key %q is ignored; remove it", n.Name)
+		r.note(LevelError, n.Line, "unknown key %.200q is ignored; remove it", n.Name)
 	default:
-		r.note(LevelWarning, n.Line, "kitbag does not use the key %q", n.Name)
+		r.note(LevelWarning, n.Line, "kitbag does not use the key %.200q", n.Name)
 	}
 }
 
@@ -170,9 +187,7 @@ func (r *valueReader) names(n *document.Node) []string {
 // pairs adds an object's members to a copy of base. A list of "NAME<separator>value" does as well.
 func (r *valueReader) pairs(base map[string]string, n *document.Node, separator string) map[string]string {
 	pairs := make(map[string]string, len(base)+len(n.Children))
-	for name, value := range base {
-		pairs[name] = value
-	}
+	maps.Copy(pairs, base)
 	switch n.Kind {
 	case document.Object:
 		for _, member := range n.Children {
@@ -191,6 +206,12 @@ func (r *valueReader) pairs(base map[string]string, n *document.Node, separator 
 		}
 	default:
 		r.want(n, `an object, such as {"NAME": "value"}`)
+	}
+	for name := range pairs {
+		if len(name) > maxWord {
+			r.fail(n.Line, "a name in %q passes the limit of 1,024 bytes; shorten it", n.Name)
+			return nil
+		}
 	}
 	return pairs
 }

@@ -58,7 +58,7 @@ func (f Forms) split(value string) []piece {
 			}
 		}
 		reference, ok := f.reference(value[i:min(closing+1, len(value))])
-		if !ok {
+		if !ok || len(reference.name) > maxWord {
 			continue
 		}
 		if i > start {

@@ -74,6 +74,7 @@ func TestLimitsAreRefusedByName(t *testing.T) {
 		{"json", nested(1001), "1,000 levels"},
 		{"json", "// \"\n[\"]]]\"," + strings.Repeat("[", 1<<20), "1,000 levels"},
 		{"json", "//\n[" + strings.Repeat("0,", maxValues+1) + "]", "1,000,000 values"},
+		{"toml", "a = [" + strings.Repeat("0,", maxValues+1) + "]", "1,000,000 commas"},
 		{"toml", "a = " + nested(1001), "1,000 levels"},
 		{"toml", "a = " + strings.Repeat("[", 1<<20), "1,000 levels"},
 		{"toml", strings.Repeat("a.", 1001) + "a = 1", "1,000 levels"},

@@ -1,6 +1,7 @@
 package document
 
 import (
+	"bytes"
 	"errors"
 	"strconv"
 	"strings"
@@ -20,6 +21,10 @@ type tomlReader struct {
 
 // ParseTOML reads a TOML document.
 func ParseTOML(text []byte) (*Node, error) {
+	// The parser builds all of one list or key before we see any of it.
+	if bytes.Count(text, []byte(","))+bytes.Count(text, []byte(".")) > maxValues {
+		return nil, &Error{Message: "holds more than the limit of 1,000,000 commas and dots; split it"}
+	}
 	r := tomlReader{lines: lineCounter{text: text}, declared: map[*Node]bool{}}
 	r.parser.Reset(text)
 	root := &Node{Kind: Object, Line: 1}

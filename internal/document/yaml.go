@@ -55,11 +55,11 @@ func (r *yamlReader) value(source *yaml.Node, depth int) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch {
-	case source.Kind == yaml.MappingNode:
+	switch source.Kind {
+	case yaml.MappingNode:
 		node.Kind = Object
 		err = r.mapping(node, source.Content, depth)
-	case source.Kind == yaml.SequenceNode:
+	case yaml.SequenceNode:
 		node.Kind = List
 		for _, content := range source.Content {
 			item, err := r.value(content, depth)

@@ -79,6 +79,20 @@ func TestOneBadFileOrEntryHarmsNoOther(t *testing.T) {
 	m.mentions(m.find("bad").Problem, `.claude.json:2: "args" must be a list`)
 }
 
+func TestOversizedFilesAreRefusedByLimit(t *testing.T) {
+	var many []string
+	for i := range 10_001 {
+		many = append(many, fmt.Sprint("s", i), "x")
+	}
+	m := newMachine(t, "project/.mcp.json", servers(many...), "home/.claude.json", servers("mine", "x"),
+		"project/.cursor/mcp.json", servers("references", strings.Repeat("${A}", 100_001), strings.Repeat("n", 129), "x"))
+	inv := m.load()
+	m.mentions(inv.Findings(), "limit of 10,000 in one file", "limit of 100,000", "1 to 128 characters")
+	if s, err := inv.Find("mine"); err != nil || s.State != config.StateReady {
+		t.Errorf("got %+v, %v", s, err)
+	}
+}
+
 func TestOffSwitches(t *testing.T) {
 	m := newMachine(t,
 		settingsFile, `{"disabledServers": ["By Name", "by-id", "s/label"], "disabled_mcps": ["grep_app"], "overrides": {"revived": {"enabled": true}, "over": {"disabled": true}}}`,
