@@ -2,12 +2,17 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kitbag/kitbag/catalog"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/index"
 	"github.com/kitbag/kitbag/internal/inventory"
+	"github.com/kitbag/kitbag/internal/redact"
 )
 
 func (a *app) trustCommand() *cobra.Command {
@@ -20,7 +25,7 @@ logins it would get, and then asks. With no name it covers all that wait.
 
 An approval holds until the definition changes. It does not cover the contents
 of a script that the definition names. A skill's name stands for its servers.
-Under pinTools, trust also accepts the tools that a server has changed.`,
+Trust also accepts changed tools, which pinTools withholds until then.`,
 		Example: `  kitbag trust
   kitbag trust notes --yes`,
 		ValidArgsFunction: a.completeServers,
@@ -34,8 +39,15 @@ Under pinTools, trust also accepts the tools that a server has changed.`,
 type trustReport struct {
 	Servers  []disclosure  `json:"servers"`
 	Skills   []string      `json:"skills"`
+	Tools    []toolChanges `json:"tools"`
 	Approved bool          `json:"approved"`
 	Error    *commandError `json:"error,omitempty"`
+}
+
+// toolChanges is how a ready server's tools differ from their pins.
+type toolChanges struct {
+	Server  string         `json:"server"`
+	Changes []index.Change `json:"changes"`
 }
 
 func (r *trustReport) names() []string {
@@ -43,20 +55,24 @@ func (r *trustReport) names() []string {
 	for _, server := range r.Servers {
 		names = append(names, server.ID)
 	}
+	for _, changed := range r.Tools {
+		names = append(names, "the changed tools of "+changed.Server)
+	}
 	return append(names, r.Skills...)
 }
 
 func (a *app) trust(ctx context.Context, names []string, yes bool) error {
 	a.widening.trust = false // It would hide what there is to approve.
-	inv, err := a.inventory()
+	_, session, err := a.ownSession()
 	if err != nil {
 		return err
 	}
+	inv := session.Inventory()
 	selection, err := inv.Unapproved(names...)
 	if err != nil {
 		return err
 	}
-	report := trustReport{Servers: []disclosure{}, Skills: []string{}}
+	report := trustReport{Servers: []disclosure{}, Skills: []string{}, Tools: changedTools(ctx, session, names)}
 	for _, server := range selection.Servers {
 		report.Servers = append(report.Servers, disclose(server, inv.Settings))
 	}
@@ -82,6 +98,9 @@ func (a *app) trust(ctx context.Context, names []string, yes bool) error {
 	if err := inv.Approve(ctx, selection); err != nil {
 		return err
 	}
+	if err := acceptTools(ctx, session, report.Tools); err != nil {
+		return err
+	}
 	if report.Approved = true; a.json {
 		return a.printJSON(report)
 	}
@@ -90,9 +109,54 @@ func (a *app) trust(ctx context.Context, names []string, yes bool) error {
 	return nil
 }
 
+// changedTools looks in the cache alone, so that it starts nothing. With no names it looks at every server.
+func changedTools(ctx context.Context, session *engine.Session, names []string) []toolChanges {
+	servers := session.Servers()
+	if len(names) > 0 {
+		servers = nil
+	}
+	for _, name := range names {
+		if server, err := session.Server(name); err == nil {
+			servers = append(servers, server)
+		}
+	}
+	found := []toolChanges{}
+	for _, server := range servers {
+		// A server that is not ready, or not yet listed, has nothing to accept.
+		if listed, _ := session.Catalog(ctx, server, engine.Cached); listed != nil && len(listed.Changes) > 0 && server.State == config.StateReady {
+			found = append(found, toolChanges{server.ID, listed.Changes})
+		}
+	}
+	return found
+}
+
+func acceptTools(ctx context.Context, session *engine.Session, shown []toolChanges) error {
+	for _, changed := range shown {
+		server, err := session.Server(changed.Server)
+		if err != nil {
+			return err
+		}
+		// Another process may have listed the server while the question was open.
+		if now := changedTools(ctx, session, []string{server.ID}); len(now) > 0 && !slices.Equal(now[0].Changes, changed.Changes) {
+			return fail(catalog.CodePermissionDenied, "the tools of %s changed again meanwhile", server.ID).withHint("run `kitbag trust %s` again", server.ID)
+		}
+		if err := session.AcceptTools(ctx, server); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (a *app) printPending(report trustReport) {
 	for _, server := range report.Servers {
 		a.printDisclosure(server)
+	}
+	for _, changed := range report.Tools {
+		for _, change := range changed.Changes {
+			a.out.printf("%s has changed:\n", bold(redact.Line(changed.Server+"."+change.Tool)))
+			a.out.paragraph(plain("  "), change.Diff)
+			a.out.printf("\n")
+		}
 	}
 	if len(report.Skills) > 0 {
 		a.out.paragraph(bold("Skills: "), strings.Join(report.Skills, ", ")+" (no server runs; their text reaches the agent)")
