@@ -100,7 +100,9 @@ func (e *fileEdit) run(old []byte, change func(*fileEdit) error) ([]byte, error)
 	if e.original, err = parse(e.record.Path, original); err != nil {
 		return nil, err
 	}
-	if e.doc, err = parse(e.record.Path, old); err != nil {
+	if same(original, old) {
+		e.doc = new(*e.original)
+	} else if e.doc, err = parse(e.record.Path, old); err != nil {
 		return nil, err
 	}
 	if err := change(e); err != nil || !slices.ContainsFunc(e.changes, func(c Change) bool { return c.Action != Unchanged }) {

@@ -39,7 +39,7 @@ type entryChange struct {
 	Path []string `json:"path"`
 	// Server is the adopted server's name, or "" for kitbag's own entry.
 	Server string `json:"server,omitempty"`
-	// Depth is how many keys of Path the file had.
+	// Depth is how many keys of Path the file had, where it lacked the entry.
 	Depth      int      `json:"depth"`
 	Before     wire.Raw `json:"before,omitempty"`
 	BeforeText string   `json:"beforeText,omitempty"`
@@ -100,7 +100,7 @@ func (r *record) note(path []string, server string, original, edited *edit.Docum
 		Path: path, Server: server,
 		Before: original.Get(path...), BeforeText: original.Excerpt(path), AfterText: edited.Excerpt(path),
 	}
-	for change.Depth < len(path) && original.Get(path[:change.Depth+1]...) != nil {
+	for change.Before == nil && original.Get(path[:change.Depth+1]...) != nil {
 		change.Depth++
 	}
 	r.forget(path)

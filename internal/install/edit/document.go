@@ -17,9 +17,12 @@ import (
 )
 
 // A Document is one file being edited. Values go in and out as plain JSON, whatever its syntax.
-// After an error it is unchanged.
+// After an error it is unchanged. A copy is independent of its original.
 type Document struct {
-	text     string
+	// The file is head, text and tail. Only text is parsed: it is the value at focus, behind its line's indentation.
+	head, text, tail string
+	focus            []string
+
 	syntax   syntax
 	parse    func(text string) (syntax, error)
 	encoding encoding.Encoding
@@ -71,17 +74,19 @@ func encodingOf(data []byte) encoding.Encoding {
 // Bytes returns the file's content.
 func (d *Document) Bytes() []byte {
 	// These encoders replace what they cannot encode, so they do not fail.
-	data, _ := d.encoding.NewEncoder().Bytes([]byte(d.text))
+	data, _ := d.encoding.NewEncoder().Bytes([]byte(d.whole()))
 	return data
 }
 
 // Get returns the value at path, or nil.
 func (d *Document) Get(path ...string) wire.Raw {
+	path = d.reach(path, false)
 	return d.syntax.get(path)
 }
 
 // Set replaces the value at path where it stands, or adds it after its siblings, with any missing parents.
 func (d *Document) Set(path []string, value wire.Raw) error {
+	path = d.reach(path, true)
 	text, err := d.syntax.set(path, value)
 	if err != nil {
 		return err
@@ -91,6 +96,7 @@ func (d *Document) Set(path []string, value wire.Raw) error {
 
 // Delete removes the value at path, if there is one.
 func (d *Document) Delete(path []string) error {
+	path = d.reach(path, true)
 	edited := *d
 	for {
 		text, found := edited.syntax.deleteOne(path)
@@ -106,6 +112,7 @@ func (d *Document) Delete(path []string) error {
 
 // Excerpt returns the text that defines path, or "" unless that is one unbroken stretch.
 func (d *Document) Excerpt(path []string) string {
+	path = d.reach(path, false)
 	at, ok := d.syntax.locate(path)
 	if !ok {
 		return ""
@@ -115,11 +122,52 @@ func (d *Document) Excerpt(path []string) string {
 
 // Restore puts an earlier Excerpt of path in place of the present one.
 func (d *Document) Restore(path []string, excerpt string) error {
-	at, ok := d.syntax.locate(path)
+	inner := d.reach(path, true)
+	at, ok := d.syntax.locate(inner)
 	if !ok {
 		return fmt.Errorf("%s is not defined in one place", strings.Join(path, "."))
 	}
 	return d.reset(splice(d.text, at, excerpt))
+}
+
+// focusSize is the most JSON that is parsed again after each edit, where a smaller object holds the edit.
+// Claude Code keeps its servers beside megabytes of history.
+const focusSize = 64 << 10
+
+// reach moves the focus so that it takes in path, and returns the rest of the path from there.
+func (d *Document) reach(path []string, toChange bool) []string {
+	holder := path
+	if toChange {
+		holder = path[:len(path)-1]
+	}
+	if !hasPrefix(holder, d.focus) {
+		whole := d.whole()
+		d.focus, d.head, d.tail = nil, "", ""
+		_ = d.reset(whole) // A valid value within a valid file.
+	}
+	if j, isJSON := d.syntax.(jsonText); isJSON && d.focus == nil && len(d.text) > focusSize {
+		for depth := 1; depth <= len(holder); depth++ {
+			value, found := j.descend(holder[:depth])
+			// An empty object would not show how the file is laid out.
+			if found == depth && value.EndOffset-value.StartOffset <= focusSize && len(items(value)) > 0 {
+				d.focus, d.head, d.tail = slices.Clone(holder[:depth]), d.text[:value.StartOffset], d.text[value.EndOffset:]
+				_ = d.reset(indentAt(d.text, value.StartOffset) + d.text[value.StartOffset:value.EndOffset]) // It has parsed before.
+				break
+			}
+		}
+	}
+	return path[len(d.focus):]
+}
+
+func (d *Document) whole() string {
+	if d.focus == nil {
+		return d.text
+	}
+	return d.head + strings.TrimLeft(d.text, blanks) + d.tail
+}
+
+func hasPrefix(path, prefix []string) bool {
+	return len(path) >= len(prefix) && slices.Equal(path[:len(prefix)], prefix)
 }
 
 func (d *Document) reset(text string) error {

@@ -102,6 +102,46 @@ func TestTOMLEditsKeepTheRestOfTheFile(t *testing.T) {
 	})
 }
 
+func largeFile(history int) string {
+	return "{\r\n\t\"history\": [" + strings.Repeat(`{"typed": "something"}, `, history) + "0],\r\n\t\"s\": {\r\n\t\t\"a\": {\"x\": 1}\r\n\t},\r\n\t\"t\": {}\r\n}"
+}
+
+func TestALargeFileIsEditedAsASmallOneIs(t *testing.T) {
+	edited := func(history int) string {
+		d := parse(t, "x.json", largeFile(history))
+		for _, err := range []error{
+			d.Set([]string{"s", "b"}, wire.Raw(`{"y":[2]}`)),
+			d.Restore([]string{"s", "a"}, d.Excerpt([]string{"s", "b"})),
+			d.Set([]string{"t", "c"}, d.Get("s", "a")),
+			d.Delete([]string{"s", "a"}),
+			d.Append([]string{"t", "c", "y"}, "z"),
+			d.Delete([]string{"t", "c", "nothing"}),
+			d.Set([]string{"u"}, d.Get("t")),
+			d.Delete([]string{"t"}),
+		} {
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		return strings.ReplaceAll(string(d.Bytes()), `{"typed": "something"}, `, "")
+	}
+	if large, small := edited(focusSize/10), edited(0); large != small {
+		t.Errorf("got\n%s\nwant\n%s", large, small)
+	}
+}
+
+func BenchmarkHundredEditsInTenMegabytes(b *testing.B) {
+	text := largeFile(10 << 20 / 24)
+	for b.Loop() {
+		d := parse(b, "x.json", text)
+		for i := range 100 {
+			if err := d.Set([]string{"s", "a", "x"}, wire.Marshal(i)); err != nil {
+				b.Fatal(err)
+			}
+		}
+	}
+}
+
 func TestListsKeepTheirComments(t *testing.T) {
 	const before = "{\"off\": [\n  \"a\", // slow\n  \"b\" // costly\n]}"
 	d := parse(t, "x.json", before)

@@ -240,13 +240,14 @@ func (d *Document) DeleteElements(path []string, match func(string) bool) error 
 
 // array returns the array at path, or nil if that is missing or null.
 func (d *Document) array(path []string) (jsonText, *hujson.Value, error) {
+	inner := d.reach(path, false)
 	j, ok := d.syntax.(jsonText)
 	if !ok {
 		return j, nil, errors.New("lists can be edited only in JSON files")
 	}
-	value, depth := j.descend(path)
+	value, depth := j.descend(inner)
 	switch kind := value.Value.Kind(); {
-	case depth < len(path) || kind == 'n':
+	case depth < len(inner) || kind == 'n':
 		return j, nil, nil
 	case kind != '[':
 		return j, nil, notContainer(path, "a list")

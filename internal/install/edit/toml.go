@@ -84,7 +84,7 @@ func (t *tomlText) addPair(node *unstable.Node, table []string, nested bool) {
 }
 
 func (s statement) under(path []string) bool {
-	return len(s.path) >= len(path) && slices.Equal(s.path[:len(path)], path)
+	return hasPrefix(s.path, path)
 }
 
 // last returns the last statement that matches.
@@ -183,7 +183,7 @@ func (t *tomlText) set(path []string, value wire.Raw) (string, error) {
 		return "", err
 	}
 	// The innermost pair whose value is, or must hold, the new one.
-	holder, held := t.last(func(s statement) bool { return !s.header && statement{path: path}.under(s.path) })
+	holder, held := t.last(func(s statement) bool { return !s.header && hasPrefix(path, s.path) })
 	switch {
 	case held && len(holder.path) == len(path):
 		return splice(t.text, span{holder.valueStart, holder.end}, inline), nil
