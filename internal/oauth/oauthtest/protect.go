@@ -13,13 +13,13 @@ import (
 // metadataPath is no well-known path, so a client finds it only through the challenge.
 const metadataPath = "/about-this-resource"
 
-// Protect puts next, as /mcp, behind the Issuer's tokens. A request needs the scope "read",
+// Protect puts next behind the Issuer's tokens. A request needs the scope "read",
 // and one whose body holds the JSON string "write" needs that scope too.
 func (is *Issuer) Protect(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		site := "http://" + r.Host
 		if r.URL.Path == metadataPath {
-			answer(w, http.StatusOK, map[string]any{"resource": site + "/mcp", "authorization_servers": []string{is.URL}})
+			answer(w, http.StatusOK, map[string]any{"resource": site, "authorization_servers": []string{is.URL}})
 			return
 		}
 		body, err := io.ReadAll(r.Body)
