@@ -160,16 +160,17 @@ func TestWhatCannotBeJudgedIsLeftToTheServer(t *testing.T) {
 	}))
 	defer remote.Close()
 	for rule, value := range map[string]string{
-		`{"$ref":"` + remote.URL + `/schema.json"}`:   `1`,
-		`{"$ref":"#/properties/v"}`:                   `1`,
-		`{"$ref":"#/$defs/absent"}`:                   `1`,
-		`{"minimum":0,"exclusiveMinimum":true}`:       `1`,
-		`{"type":"string","pattern":"^(?!x)"}`:        `"a"`,
-		`{"type":"number","multipleOf":0.01}`:         `19.99`,
-		`{"maximum":9007199254740993}`:                `9007199254740993`,
-		`{"enum":[9007199254740993]}`:                 `9007199254740993`,
-		`{"type":"array","uniqueItems":true}`:         `[9007199254740992,9007199254740993]`,
-		`{"type":"object","required":true,"items":7}`: `{}`,
+		`{"$ref":"` + remote.URL + `/schema.json"}`:           `1`,
+		`{"$ref":"#/properties/v"}`:                           `1`,
+		`{"$ref":"#/$defs/absent"}`:                           `1`,
+		`{"minimum":0,"exclusiveMinimum":true}`:               `1`,
+		`{"type":"string","pattern":"^(?!x)"}`:                `"a"`,
+		`{"type":"number","multipleOf":0.01}`:                 `19.99`,
+		`{"maximum":9007199254740993}`:                        `9007199254740993`,
+		`{"enum":[9007199254740993]}`:                         `9007199254740993`,
+		`{"type":"array","uniqueItems":true}`:                 `[9007199254740992,9007199254740993]`,
+		`{"required":["a"],"properties":{"a":{"default":1}}}`: `{}`,
+		`{"type":"object","required":true,"items":7}`:         `{}`,
 	} {
 		if _, err := Check(wire.Raw(`{"properties":{"v":`+rule+`}}`), wire.Raw(`{"v":`+value+`}`)); err != nil {
 			t.Errorf("%s refused %s: %v", rule, value, err)

@@ -89,6 +89,7 @@ func judgeable(schema any) any {
 		}
 	case map[string]any:
 		maps.DeleteFunc(schema, misjudged)
+		excuseDefaults(schema)
 		for keyword, value := range schema {
 			if _, isList := value.([]any); keyword != "const" && (keyword != "enum" || !isList) {
 				judgeable(value)
@@ -96,6 +97,20 @@ func judgeable(schema any) any {
 		}
 	}
 	return schema
+}
+
+// excuseDefaults lets a required name with a default be left out. Servers built
+// on Zod, Playwright's among them, publish such schemas and fill the value in.
+func excuseDefaults(schema map[string]any) {
+	properties, _ := schema["properties"].(map[string]any)
+	if required, ok := schema["required"].([]any); ok {
+		schema["required"] = slices.DeleteFunc(required, func(item any) bool {
+			name, _ := item.(string)
+			property, _ := properties[name].(map[string]any)
+			_, hasDefault := property["default"]
+			return hasDefault
+		})
+	}
 }
 
 func misjudged(keyword string, value any) bool {

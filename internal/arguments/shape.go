@@ -182,12 +182,14 @@ func (s shape) properties() []string {
 	return names
 }
 
+// required leaves out a name that has a default, as judgeable does.
 func (s shape) required() []string {
 	var names []string
 	for _, p := range s.parts {
-		for _, name := range p.Array("required") {
-			if p.certain && !slices.Contains(names, wire.Text(name)) {
-				names = append(names, wire.Text(name))
+		properties := p.Object("properties")
+		for _, raw := range p.Array("required") {
+			if name := wire.Text(raw); p.certain && properties.Object(name).Get("default") == nil && !slices.Contains(names, name) {
+				names = append(names, name)
 			}
 		}
 	}

@@ -180,7 +180,11 @@ func (a *app) printCheckups(checkups []checkup) error {
 }
 
 func (a *app) printCheckup(c checkup, nameWidth int) {
-	status := red(strings.ReplaceAll(c.Status, "-", " "))
+	var kinds []string
+	for _, f := range c.Faults {
+		kinds = append(kinds, strings.ReplaceAll(f.Kind, "-", " "))
+	}
+	status := red(strings.Join(slices.Compact(kinds), ", "))
 	switch c.Status {
 	case statusOK:
 		status = green(c.Status)

@@ -18,7 +18,11 @@ func (a *app) printHelp(cmd *cobra.Command, _ []string) {
 		a.out.printf("%s\n\n", strings.TrimRight(paragraph, "\n"))
 	}
 	a.out.printf("%s\n  %s\n", bold("Usage"), usageLine(cmd))
-	for _, group := range append(cmd.Groups(), &cobra.Group{Title: "Commands"}) {
+	ungrouped := "Commands"
+	if len(cmd.Groups()) > 0 {
+		ungrouped = "Other"
+	}
+	for _, group := range append(cmd.Groups(), &cobra.Group{Title: ungrouped}) {
 		listing := table{indent: 2, minimums: []int{10}}
 		for _, child := range cmd.Commands() {
 			if child.IsAvailableCommand() && child.GroupID == group.ID {

@@ -13,41 +13,41 @@ import (
 )
 
 func (a *app) promptsCommand() *cobra.Command {
-	b := &browser{app: a}
+	v := &survey{app: a}
 	cmd := &cobra.Command{
 		Use:               "prompts [SERVER]",
 		Short:             "Show prompts and their arguments",
 		Example:           "  kitbag prompts\n  kitbag prompts notes --refresh",
 		Args:              takes(0, 1),
 		ValidArgsFunction: onlyFirst(a.completeServers),
-		RunE:              func(cmd *cobra.Command, args []string) error { return b.prompts(cmd.Context(), args) },
+		RunE:              func(cmd *cobra.Command, args []string) error { return v.prompts(cmd.Context(), args) },
 	}
-	b.register(cmd)
+	v.register(cmd)
 	return cmd
 }
 
-func (b *browser) prompts(ctx context.Context, args []string) error {
+func (v *survey) prompts(ctx context.Context, args []string) error {
 	var prompts []wire.Raw
-	err := b.each(ctx, args, func(listing *keeper.Listing) {
+	err := v.each(ctx, args, func(listing *keeper.Listing) {
 		prompts = append(prompts, fromServer(listing.Server, listing.Prompts)...)
 	})
 	if err != nil {
 		return err
 	}
-	if b.json {
-		return b.printJSON(struct {
+	if v.json {
+		return v.printJSON(struct {
 			Prompts []wire.Raw      `json:"prompts"`
 			Errors  []serverFailure `json:"errors"`
-		}{orNone(prompts), orNone(b.failures)})
+		}{orNone(prompts), orNone(v.failures)})
 	}
 	for _, raw := range prompts {
 		prompt := wire.Fields(raw)
-		b.printSignature(prompt.Text("server"), promptSignature(prompt), prompt.Text("description"))
+		v.printSignature(prompt.Text("server"), promptSignature(prompt), prompt.Text("description"))
 	}
 	if len(prompts) == 0 {
-		b.nothing("prompts")
+		v.nothing("prompts")
 	} else {
-		b.suggest("`kitbag prompt SERVER.NAME key=value` prints a prompt")
+		v.suggest("`kitbag prompt SERVER.NAME key=value` prints a prompt")
 	}
 	return nil
 }

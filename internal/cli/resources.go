@@ -13,34 +13,34 @@ import (
 )
 
 func (a *app) resourcesCommand() *cobra.Command {
-	b := &browser{app: a}
+	v := &survey{app: a}
 	cmd := &cobra.Command{
 		Use:               "resources [SERVER]",
 		Short:             "Show resources and resource templates",
 		Example:           "  kitbag resources\n  kitbag resources notes --refresh",
 		Args:              takes(0, 1),
 		ValidArgsFunction: onlyFirst(a.completeServers),
-		RunE:              func(cmd *cobra.Command, args []string) error { return b.resources(cmd.Context(), args) },
+		RunE:              func(cmd *cobra.Command, args []string) error { return v.resources(cmd.Context(), args) },
 	}
-	b.register(cmd)
+	v.register(cmd)
 	return cmd
 }
 
-func (b *browser) resources(ctx context.Context, args []string) error {
+func (v *survey) resources(ctx context.Context, args []string) error {
 	var resources, templates []wire.Raw
-	err := b.each(ctx, args, func(listing *keeper.Listing) {
+	err := v.each(ctx, args, func(listing *keeper.Listing) {
 		resources = append(resources, fromServer(listing.Server, listing.Resources)...)
 		templates = append(templates, fromServer(listing.Server, listing.Templates)...)
 	})
 	if err != nil {
 		return err
 	}
-	if b.json {
-		return b.printJSON(struct {
+	if v.json {
+		return v.printJSON(struct {
 			Resources []wire.Raw      `json:"resources"`
 			Templates []wire.Raw      `json:"resourceTemplates"`
 			Errors    []serverFailure `json:"errors"`
-		}{orNone(resources), orNone(templates), orNone(b.failures)})
+		}{orNone(resources), orNone(templates), orNone(v.failures)})
 	}
 	listing := table{header: []string{"SERVER", "URI", "DESCRIPTION"}, whole: 2}
 	for _, raw := range slices.Concat(resources, templates) {
@@ -49,11 +49,11 @@ func (b *browser) resources(ctx context.Context, args []string) error {
 			plain(cmp.Or(r.Text("description"), r.Text("title"), r.Text("name"))))
 	}
 	if len(listing.rows) == 0 {
-		b.nothing("resources")
+		v.nothing("resources")
 		return nil
 	}
-	b.out.table(listing)
-	b.suggest("`kitbag read %s` prints a resource", shellWords([]string{listing.rows[0][0].text, listing.rows[0][1].text}))
+	v.out.table(listing)
+	v.suggest("`kitbag read %s` prints a resource", shellWords([]string{listing.rows[0][0].text, listing.rows[0][1].text}))
 	return nil
 }
 

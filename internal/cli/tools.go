@@ -32,7 +32,7 @@ type toolNotice struct {
 const noticeChanged = "changed"
 
 func (a *app) toolsCommand() *cobra.Command {
-	b := &browser{app: a}
+	v := &survey{app: a}
 	cmd := &cobra.Command{
 		Use:   "tools [SERVER[.TOOL]]",
 		Short: "Show tools' signatures, or one tool in full",
@@ -44,23 +44,23 @@ from a config file is listed, which warms the cache.`,
   kitbag tools notes.search`,
 		Args:              takes(0, 1),
 		ValidArgsFunction: onlyFirst(a.completeTools()),
-		RunE:              func(cmd *cobra.Command, args []string) error { return b.tools(cmd.Context(), args) },
+		RunE:              func(cmd *cobra.Command, args []string) error { return v.tools(cmd.Context(), args) },
 	}
-	b.register(cmd)
+	v.register(cmd)
 	return cmd
 }
 
-func (b *browser) tools(ctx context.Context, args []string) error {
-	each := func(visit func(*keeper.Listing)) error { return b.each(ctx, nil, visit) }
+func (v *survey) tools(ctx context.Context, args []string) error {
+	each := func(visit func(*keeper.Listing)) error { return v.each(ctx, nil, visit) }
 	if len(args) > 0 {
-		via, target, err := b.reach(ctx, args[0], b.timeout)
+		via, target, err := v.reach(ctx, args[0], v.timeout)
 		if err != nil {
 			return err
 		}
 		if target.Name != "" {
-			return b.tool(ctx, via, target)
+			return v.tool(ctx, via, target)
 		}
-		each = func(visit func(*keeper.Listing)) error { return b.one(ctx, via, target.Server, visit) }
+		each = func(visit func(*keeper.Listing)) error { return v.one(ctx, via, target.Server, visit) }
 	}
 	definitions, notices, first := []wire.Raw{}, []toolNotice{}, ""
 	err := each(func(listing *keeper.Listing) {
@@ -68,10 +68,10 @@ func (b *browser) tools(ctx context.Context, args []string) error {
 			if first == "" {
 				first = listing.Server + "." + tool.Name
 			}
-			if b.json {
+			if v.json {
 				definitions = append(definitions, describedTool(listing.Server, tool).Raw())
 			} else {
-				b.printSignature(listing.Server, index.Signature(tool), tool.Description)
+				v.printSignature(listing.Server, index.Signature(tool), tool.Description)
 			}
 		}
 		notices = append(notices, noticesOf(listing)...)
@@ -79,19 +79,19 @@ func (b *browser) tools(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if b.json {
-		return b.printJSON(struct {
+	if v.json {
+		return v.printJSON(struct {
 			Tools   []wire.Raw      `json:"tools"`
 			Notices []toolNotice    `json:"notices"`
 			Errors  []serverFailure `json:"errors"`
-		}{definitions, notices, orNone(b.failures)})
+		}{definitions, notices, orNone(v.failures)})
 	}
-	b.printNotices(notices)
+	v.printNotices(notices)
 	if first == "" {
-		b.nothing("tools")
-		b.suggest("`kitbag list` shows the servers; name one to see its tools")
+		v.nothing("tools")
+		v.suggest("`kitbag list` shows the servers; name one to see its tools")
 	} else {
-		b.suggest("`kitbag tools %s` shows a tool in full, with an example call", shellWords([]string{first}))
+		v.suggest("`kitbag tools %s` shows a tool in full, with an example call", shellWords([]string{first}))
 	}
 	return nil
 }
@@ -169,10 +169,10 @@ func (a *app) printNotices(notices []toolNotice) {
 }
 
 // tool shows one tool. A name that the cache lacks may be new, so the server is asked.
-func (b *browser) tool(ctx context.Context, via route, target keeper.Target) error {
+func (v *survey) tool(ctx context.Context, via route, target keeper.Target) error {
 	var names []string
-	for _, freshness := range slices.Compact([]engine.Freshness{b.freshness(), engine.Refreshed}) {
-		listing, err := b.listOne(ctx, via, target.Server, freshness)
+	for _, freshness := range slices.Compact([]engine.Freshness{v.freshness(), engine.Refreshed}) {
+		listing, err := v.listOne(ctx, via, target.Server, freshness)
 		if err != nil {
 			return err
 		}
@@ -180,12 +180,12 @@ func (b *browser) tool(ctx context.Context, via route, target keeper.Target) err
 		names = nil
 		for _, tool := range toolsOf(listing) {
 			if names = append(names, tool.Name); tool.Name == target.Name {
-				return b.printTool(target.Server, tool, notices)
+				return v.printTool(target.Server, tool, notices)
 			}
 		}
 		if len(notices) > 0 {
-			if !b.json {
-				b.printNotices(notices)
+			if !v.json {
+				v.printNotices(notices)
 			}
 			return fail(catalog.CodePermissionDenied, "%s.%s is withheld: %s", target.Server, target.Name, notices[len(notices)-1].Detail)
 		}
@@ -202,9 +202,17 @@ func noSuch(kind string, target keeper.Target, names []string) *commandError {
 }
 
 func (a *app) printTool(server string, tool index.Tool, notices []toolNotice) error {
-	example := a.asInvoked() + " call " + shellWords(append([]string{server + "." + tool.Name}, arguments.Example(tool.InputSchema)...))
+	example := []string{a.asInvoked() + " call " + shellWords([]string{server + "." + tool.Name})}
+	for _, word := range arguments.Example(tool.InputSchema) {
+		example = append(example, shellWords([]string{word}))
+	}
 	if a.json {
-		return a.printJSON(describedTool(server, tool).With("example", wire.String(example)).With("notices", wire.Marshal(orNone(notices))).Raw())
+		return a.printJSON(describedTool(server, tool).
+			With("example", wire.String(strings.Join(example, " "))).With("notices", wire.Marshal(orNone(notices))).Raw())
+	}
+	separator := " "
+	if room := a.out.room(2); room > 0 && columns(strings.Join(example, " ")) > room {
+		separator = " \\\n    "
 	}
 	a.out.printf("%s%s\n", bold(oneLine(server+"."+tool.Name)), dim(traitsOf(tool)))
 	if description := strings.TrimSpace(tool.Description); description != "" {
@@ -212,7 +220,7 @@ func (a *app) printTool(server string, tool index.Tool, notices []toolNotice) er
 	}
 	a.printParameters("Arguments", tool.InputSchema)
 	a.printParameters("Returns", wire.Fields(tool.Raw).Get("outputSchema"))
-	a.out.printf("\n%s\n  %s\n", bold("Example"), example)
+	a.out.printf("\n%s\n  %s\n", bold("Example"), strings.Join(example, separator))
 	a.printNotices(notices)
 	return nil
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/kitbag/kitbag/internal/wire"
 )
 
-// browser is a command that lists what one server offers, or all of them.
-type browser struct {
+// survey is a command that lists what one server offers, or all of them.
+type survey struct {
 	*app
 	refresh  bool
 	timeout  time.Duration
@@ -25,13 +25,13 @@ type serverFailure struct {
 	*commandError
 }
 
-func (b *browser) register(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&b.refresh, "refresh", false, "ask the server again, not the cache")
-	registerTimeout(cmd, &b.timeout)
+func (v *survey) register(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&v.refresh, "refresh", false, "ask the server again, not the cache")
+	registerTimeout(cmd, &v.timeout)
 }
 
-func (b *browser) freshness() engine.Freshness {
-	if b.refresh {
+func (v *survey) freshness() engine.Freshness {
+	if v.refresh {
 		return engine.Refreshed
 	}
 	return engine.Listed
@@ -39,44 +39,44 @@ func (b *browser) freshness() engine.Freshness {
 
 // each visits the named server or, with no name, every one of the config tier.
 // A server that fails beside others is a warning, unless all do.
-func (b *browser) each(ctx context.Context, args []string, visit func(*keeper.Listing)) error {
+func (v *survey) each(ctx context.Context, args []string, visit func(*keeper.Listing)) error {
 	if len(args) > 0 {
-		via, server, err := b.reachServer(ctx, args[0], b.timeout)
+		via, server, err := v.reachServer(ctx, args[0], v.timeout)
 		if err != nil {
 			return err
 		}
-		return b.one(ctx, via, server, visit)
+		return v.one(ctx, via, server, visit)
 	}
 	listedAny := false
-	err := b.listAll(ctx, b.freshness(), b.timeout, func(outcome listed) {
+	err := v.listAll(ctx, v.freshness(), v.timeout, func(outcome listed) {
 		if outcome.err != nil {
-			b.failures = append(b.failures, serverFailure{outcome.server, explain(outcome.err)})
+			v.failures = append(v.failures, serverFailure{outcome.server, explain(outcome.err)})
 			return
 		}
 		listedAny = true
-		b.show(outcome.Listing, visit)
+		v.show(outcome.Listing, visit)
 	})
-	if !listedAny && len(b.failures) > 0 {
-		err, b.failures = b.failures[0].commandError, b.failures[1:]
+	if !listedAny && len(v.failures) > 0 {
+		err, v.failures = v.failures[0].commandError, v.failures[1:]
 	}
-	for _, failure := range b.failures {
-		b.warn("%s\n%s", failure.Message, failure.Hint)
+	for _, failure := range v.failures {
+		v.warn("%s\n%s", failure.Message, failure.Hint)
 	}
 	return err
 }
 
-func (b *browser) one(ctx context.Context, via route, server string, visit func(*keeper.Listing)) error {
-	listing, err := b.listOne(ctx, via, server, b.freshness())
+func (v *survey) one(ctx context.Context, via route, server string, visit func(*keeper.Listing)) error {
+	listing, err := v.listOne(ctx, via, server, v.freshness())
 	if err == nil {
-		b.show(listing, visit)
+		v.show(listing, visit)
 	}
 	return err
 }
 
-func (b *browser) show(listing *keeper.Listing, visit func(*keeper.Listing)) {
+func (v *survey) show(listing *keeper.Listing, visit func(*keeper.Listing)) {
 	visit(listing)
 	for _, note := range listing.Notes {
-		b.warn("%s: %s", listing.Server, note)
+		v.warn("%s: %s", listing.Server, note)
 	}
 }
 
