@@ -181,3 +181,10 @@ func (b *lockedBuffer) String() string {
 	defer b.mu.Unlock()
 	return b.buffer.String()
 }
+
+func (w *world) read(path string) string {
+	w.Helper()
+	data, err := os.ReadFile(path)
+	w.check(err)
+	return string(data)
+}

@@ -158,6 +158,10 @@ func (s *Session) offer(view *Catalog, tool index.Tool) {
 			return
 		}
 		tool, notes = repaired, append(notes, note)
+		// A legacy host refuses a whole list over one such schema.
+		if fields := wire.Fields(tool.Raw); view.Version != wire.Modern && fields.Get("outputSchema") != nil && fields.Object("outputSchema").Text("type") != "object" {
+			tool.Raw, notes = fields.Without("outputSchema").Raw(), append(notes, "its outputSchema was left out, as it does not describe an object")
+		}
 	}
 	for _, note := range notes {
 		if note != "" {

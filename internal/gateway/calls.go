@@ -93,7 +93,8 @@ func toolOutcome(ctx context.Context, r *request, result wire.Raw, err error) (w
 	return nil, err
 }
 
-// passThrough forwards any request to the one server, names and all.
+// passThrough forwards any request to the one server, names and all. It cuts
+// no result, as there is no read_result here to give the rest.
 func (s *session) passThrough(ctx context.Context, r *request) (result wire.Raw, err error) {
 	server, err := s.engine.Server(s.only)
 	if err == nil {
@@ -101,9 +102,6 @@ func (s *session) passThrough(ctx context.Context, r *request) (result wire.Raw,
 	}
 	if r.Method != "tools/call" {
 		return result, err
-	}
-	if err == nil && server.MaxOutput > 0 {
-		result = s.box.Cut(result, server.MaxOutput)
 	}
 	return toolOutcome(ctx, r, result, err)
 }

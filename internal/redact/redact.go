@@ -103,6 +103,14 @@ func maskAssignments(s string) string {
 		if end := strings.IndexAny(value, " \t\r\n\"'\\,;&"); end >= 0 {
 			value = value[:end]
 		}
+		if strings.HasSuffix(s[:m[0]], "${") && strings.HasPrefix(value, "-") {
+			fallback, _, _ := strings.Cut(value[1:], "}")
+			if fallback != "" {
+				out.WriteString(s[done:m[1]] + "-" + Mask)
+				done = m[1] + 1 + len(fallback)
+			}
+			continue
+		}
 		// "token: expired" is prose; "token: 8f3a9c01" is not.
 		word := !strings.ContainsFunc(strings.TrimRight(value, ".:)"), func(r rune) bool { return !unicode.IsLetter(r) })
 		if len(value) < minSecret || strings.TrimSpace(separator) == ":" && word && len(value) < 16 {

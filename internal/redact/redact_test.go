@@ -1,0 +1,61 @@
+package redact
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestTextMasksSecretsAndLeavesProse(t *testing.T) {
+	for text, want := range map[string]string{
+		"Authorization: Bearer abc.def-12345":             "Authorization: Bearer [REDACTED]",
+		"Authorization: Basic dXNlcjpwdw==":               "Authorization: Basic [REDACTED]",
+		"use ghp_0123456789abcdefghijKLMN now":            "use [REDACTED] now",
+		"postgres://ada:p@ss@db.test/app":                 "postgres://ada:[REDACTED]@db.test/app",
+		"https://h.test/mcp?page=2&apiKey=abc&token=x":    "https://h.test/mcp?page=2&apiKey=[REDACTED]&token=[REDACTED]",
+		`{"client_secret": "hunter22", "user": "ada"}`:    `{"client_secret": "[REDACTED]", "user": "ada"}`,
+		"GITHUB_TOKEN=abcdef failed":                      "GITHUB_TOKEN=[REDACTED] failed",
+		"write ${X_TOKEN:-value} there":                   "write ${X_TOKEN:-[REDACTED]} there",
+		"https://h.test/?key=${KEY}":                      "",
+		"Authorization: Bearer ${MY_TOKEN}":               "",
+		"invalid token: expired":                          "",
+		"TOKEN_FILE=/run/token max_tokens=4096":           "",
+		"http://localhost:3000/mcp for ada@example.test.": "",
+	} {
+		if want == "" {
+			want = text
+		}
+		if got := Text(text); got != want {
+			t.Errorf("Text(%q) = %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestMaskerKnowsAValueInEveryForm(t *testing.T) {
+	masker := New(`a "b"/c`, "Bearer opaque", "line one\nline two", "opaque-and-longer", "no")
+	for text, want := range map[string]string{
+		`got a "b"/c`: "got [REDACTED]", `got a \"b\"/c`: "got [REDACTED]", "got a+%22b%22%2Fc": "got [REDACTED]",
+		"got opaque": "got [REDACTED]", "got opaque-and-longer": "got [REDACTED]", "got line two": "got [REDACTED]", "got nothing": "got nothing",
+	} {
+		if got := masker.Text(text); got != want {
+			t.Errorf("Text(%q) = %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestArgsMasksTheValueOfASecretFlag(t *testing.T) {
+	got := Args([]string{"--api-key", "abc", "--token=abcdef", "--password", "${PW}", "--token", "--port", "80"})
+	want := []string{"--api-key", Mask, "--token=" + Mask, "--password", "${PW}", "--token", "--port", "80"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestControlSequencesAreSpeltOut(t *testing.T) {
+	const text = "a\x1b[2J\u009b\u202e\rb\r\n\tc 日本"
+	if got, want := Printable(text), `a\x1b[2J\x9b\u202e\x0db`+"\n\tc 日本"; got != want {
+		t.Errorf("Printable = %q, want %q", got, want)
+	}
+	if got, want := Line(text), `a\x1b[2J\x9b\u202e b c 日本`; got != want {
+		t.Errorf("Line = %q, want %q", got, want)
+	}
+}
