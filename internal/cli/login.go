@@ -72,7 +72,7 @@ func checkLoginOptions(subject *loginSubject, opts oauth.LoginOptions) error {
 	case len(opts.Scopes) > 0 && subject.Kind() != oauth.KindOAuth:
 		return usageError("--scope is for a login in the browser, which %s does not use", subject.Name)
 	}
-	return nil
+	return subject.Check()
 }
 
 // loginFailure tells a network that is down from a login that was refused.

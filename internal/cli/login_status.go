@@ -95,7 +95,7 @@ func (a *app) addAllLogins(report *loginReport) error {
 
 func (a *app) printLogins(report *loginReport) {
 	if len(report.Logins) == 0 {
-		a.out.printf("No logins are stored.\n")
+		a.out.printf("No logins found.\n")
 		a.suggest("kitbag login SERVER")
 	} else {
 		t := table{header: []string{"SERVER", "ACCOUNT", "KIND", "EXPIRES", "KEPT IN", "SCOPES"}}

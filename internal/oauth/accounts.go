@@ -22,7 +22,7 @@ const revokeWait = 5 * time.Second
 
 // loadForLogin returns t's record as it will be with account chosen, once a login is known to be possible.
 func (m *Manager) loadForLogin(t Target, account string) (record, error) {
-	if _, err := secureURL(t.URL); err != nil {
+	if err := t.Check(); err != nil {
 		return record{}, err
 	}
 	rec, err := m.load(t)

@@ -124,7 +124,9 @@ func (l *Login) identify(ctx context.Context, pasting bool) (identity client, er
 	if l.callback, err = listen(l.target, known.RedirectURI, pasting); err != nil || configured {
 		return identity, err
 	}
-	if known.fits(l.callback.redirectURI, l.scopes) {
+	// A rejected refresh often means that the issuer has lost its clients too.
+	rejected := l.previous.Failure != nil && l.previous.Failure.Rejected
+	if !rejected && known.fits(l.callback.redirectURI, l.scopes) {
 		if identity, err = known.Client.open(m.vault); err == nil {
 			l.reusedClient = true
 			return identity, nil
@@ -202,6 +204,9 @@ func (l *Login) Paste(address string) error {
 }
 
 func (l *Login) redeem(query url.Values) error {
+	// A code works once, so closing the tab must not interrupt its exchange.
+	ctx, cancel := context.WithTimeout(context.Background(), 3*requestTimeout)
+	defer cancel()
 	// The issuer is checked first: another issuer's error text must not be shown either (RFC 9207).
 	switch a := l.authority; {
 	case query.Has("iss") && query.Get("iss") != a.Issuer:
@@ -209,11 +214,12 @@ func (l *Login) redeem(query url.Values) error {
 	case !query.Has("iss") && a.AuthorizationResponseIssParameterSupported:
 		return fmt.Errorf("the answer does not name its issuer, though %q promises to", a.Issuer)
 	case query.Get("code") == "":
-		return errors.New("the authorization server answered " + describeRefusal(query.Get("error"), query.Get("error_description")))
+		refusal := errors.New("the authorization server answered " + describeRefusal(query.Get("error"), query.Get("error_description")))
+		if query.Get("error") == "invalid_scope" {
+			return errors.Join(refusal, l.dropWanted(ctx))
+		}
+		return refusal
 	}
-	// A code works once, so closing the tab must not interrupt its exchange.
-	ctx, cancel := context.WithTimeout(context.Background(), 3*requestTimeout)
-	defer cancel()
 	token, err := l.grant.request(ctx, url.Values{
 		"grant_type":    {"authorization_code"},
 		"code":          {query.Get("code")},
@@ -237,6 +243,18 @@ func (l *Login) redeem(query url.Values) error {
 		_ = m.remember(ctx, l.authority.Issuer, *l.newClient)
 	}
 	return m.save(ctx, l.target, l.account, cred)
+}
+
+// dropWanted keeps a scope that the issuer does not know from spoiling every later login.
+func (l *Login) dropWanted(ctx context.Context) error {
+	return l.manager.update(ctx, l.target, func(rec *record) error {
+		cred := rec.credentialFor(l.target)
+		if cred == nil || cred.ID != l.previous.ID {
+			return errUnchanged
+		}
+		cred.Wanted = nil
+		return nil
+	})
 }
 
 // finish settles the login by the first outcome to arrive; later callers wait for that one.

@@ -293,3 +293,15 @@ func TestIssuerThatIsDownIsToldFromARefusal(t *testing.T) {
 		t.Errorf("an outage gives %v", err)
 	}
 }
+
+func TestRejectedRefreshLeadsToANewRegistration(t *testing.T) {
+	w := newWorld(t, oauthtest.Behaviour{})
+	w.target.Auth.CallbackPort = freePort(t)
+	w.login()
+	w.issuer.Expire()
+	w.issuer.Behave(oauthtest.Behaviour{TokenStatus: http.StatusUnauthorized})
+	w.wantLoginRequired(w.call("hello"), "invalid_grant")
+	w.issuer.Behave(oauthtest.Behaviour{})
+	w.login()
+	w.wantRequests("register", 2)
+}

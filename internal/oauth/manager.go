@@ -69,6 +69,12 @@ func (t Target) Kind() Kind {
 	return KindOAuth
 }
 
+// Check says why t's URL can have no login, if it cannot.
+func (t Target) Check() error {
+	_, err := secureURL(t.URL)
+	return err
+}
+
 // Account identifies the login that requests to t would carry, or is "" when there is none.
 // It changes at each login and logout, never at a refresh, and costs one small file read.
 func (m *Manager) Account(t Target) string {

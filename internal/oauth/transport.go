@@ -30,7 +30,6 @@ func (m *Manager) Transport(base http.RoundTripper, t Target, p Prompter) http.R
 		return base
 	}
 	tr := &transport{manager: m, base: base, target: t, prompt: p, origin: origin(server), header: "Authorization"}
-	_, tr.insecure = secureURL(t.URL)
 	if t.Kind() == KindAPIKey {
 		tr.header = http.CanonicalHeaderKey(cmp.Or(t.Auth.Header, tr.header))
 	}
@@ -38,13 +37,12 @@ func (m *Manager) Transport(base http.RoundTripper, t Target, p Prompter) http.R
 }
 
 type transport struct {
-	manager  *Manager
-	base     http.RoundTripper
-	target   Target
-	prompt   Prompter
-	origin   string
-	header   string
-	insecure error // why this server can have no login
+	manager *Manager
+	base    http.RoundTripper
+	target  Target
+	prompt  Prompter
+	origin  string
+	header  string
 }
 
 func (tr *transport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -99,8 +97,8 @@ func (ex *exchange) run() (*http.Response, error) {
 		resp.Body.Close()
 
 		switch {
-		case ex.insecure != nil:
-			return nil, held.loginRequired(t, ex.insecure.Error())
+		case t.Check() != nil:
+			return nil, held.loginRequired(t, t.Check().Error())
 		case t.Kind() == KindOAuth && (held.credential == nil || resp.StatusCode == http.StatusForbidden):
 			return nil, ex.refer(ctx, held, c)
 		case attempt == maxSends || (renewed && !c.needsScope && ex.stillStored(held)):

@@ -157,3 +157,16 @@ func BenchmarkRoundTrip(b *testing.B) {
 		})
 	}
 }
+
+func TestScopeUnknownToTheIssuerDoesNotSpoilLaterLogins(t *testing.T) {
+	w := newWorld(t, oauthtest.Behaviour{})
+	w.login()
+	w.wantLoginRequired(w.call(`"write"`), "more access")
+	l := w.begin(LoginOptions{})
+	w.must(l.Paste("?error=invalid_scope&state=" + l.state + "&iss=" + w.issuer.URL))
+	wantError(t, l.Wait(t.Context()), "invalid_scope")
+	w.login()
+	if got := w.lastRequest("authorize", "scope"); got != "read" {
+		t.Errorf("scope = %q", got)
+	}
+}
