@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/kitbag/kitbag/catalog"
 	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/install"
+	"github.com/kitbag/kitbag/internal/oauth"
 	"github.com/kitbag/kitbag/internal/proc"
 )
 
@@ -57,6 +59,9 @@ stays as it is. A project's files are never adopted from.
 			if options.Program, err = a.installedProgram(options); err != nil {
 				return err
 			}
+			if a.canAsk() && !a.json {
+				options.OfferLogin = a.offerLoginToAdopt
+			}
 			report, err := install.Install(cmd.Context(), options)
 			if err := a.showEdits(report, err); err != nil {
 				return err
@@ -76,6 +81,14 @@ stays as it is. A project's files are never adopted from.
 	flags.BoolVar(&options.Skill, "skill", false, "add the skill that teaches an agent this command line")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "show what would change; write and start nothing")
 	return cmd
+}
+
+func (a *app) offerLoginToAdopt(ctx context.Context, logins *oauth.Manager, need *oauth.LoginRequiredError) (bool, error) {
+	yes, err := a.confirm(ctx, oneLine(need.Target.Name)+" needs a login before kitbag can adopt it. Log in now?")
+	if err != nil || !yes {
+		return false, err
+	}
+	return true, a.logIn(ctx, &loginSubject{Target: need.Target, logins: logins}, oauth.LoginOptions{}, false)
 }
 
 // adoptionFailure is the exit code for a server that was asked for by name and stays with its host.
@@ -200,6 +213,9 @@ func (a *app) showEdit(change install.Change, inFull bool) {
 	}
 	if change.File != "" {
 		text += " in " + a.shortPath(change.File)
+	}
+	if change.Project != "" {
+		text += ", for " + change.Project
 	}
 	if inFull && len(change.Command) > 0 {
 		text += "\nruns `" + oneLine(shellWords(change.Command)) + "`"

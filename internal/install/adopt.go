@@ -1,10 +1,10 @@
 package install
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,6 +15,10 @@ import (
 
 // hostOnlyKeys ask for something that only the host can do for a server.
 var hostOnlyKeys = []string{"sandboxEnabled", "targetAudience", "targetServiceAccount"}
+
+// hostOnlyValues start the references that an editor fills in by asking the user or itself. Without
+// them a server may well list its tools, and then fail every call.
+var hostOnlyValues = []string{"${input:", "${command:", "${config:"}
 
 // sourcesFor says from where one of the host's own servers is seen. A user's server is seen from the
 // home directory, where no project hides it. Asking for adoption is the approval to run it.
@@ -80,6 +84,7 @@ func (in *installer) candidates() ([]*config.Server, error) {
 func (in *installer) obstacle(s *config.Server) string {
 	entry := wire.Fields(s.Origin.Entry)
 	hostOnly := slices.IndexFunc(hostOnlyKeys, func(key string) bool { return entry.Has(key) && string(entry.Get(key)) != "false" })
+	hostValue := slices.IndexFunc(hostOnlyValues, func(start string) bool { return wire.Mentions(s.Origin.Entry, start) })
 	switch {
 	case s.Origin.Repository:
 		return s.Source + " is shared through the repository, so kitbag does not edit it"
@@ -93,14 +98,23 @@ func (in *installer) obstacle(s *config.Server) string {
 		return "the host could take part of its name for a variable; rename it"
 	case hostOnly >= 0:
 		return fmt.Sprintf("only the host can honour its %q", hostOnlyKeys[hostOnly])
+	case hostValue >= 0:
+		return fmt.Sprintf("only the host can fill in its %s…}", hostOnlyValues[hostValue])
+	case in.host.passing == passNothing && in.stateIsRelocated():
+		return "the host does not pass XDG_STATE_HOME on, so kitbag would not find the definition; unset it and try again"
 	}
 	return ""
+}
+
+func (in *installer) stateIsRelocated() bool {
+	folder := in.places.Env.Get("XDG_STATE_HOME")
+	return folder != "" && filepath.Clean(folder) != filepath.Join(in.places.Dirs.Home, ".local", "state")
 }
 
 func (in *installer) stub(s *config.Server) launch {
 	return launch{
 		program: in.Program, server: s.Name, variables: in.variables([]*config.Server{s}),
-		inWorkspace: (in.Host == "cursor" || in.Host == "vscode") && bytes.Contains(s.Origin.Entry, []byte("${workspace")),
+		inWorkspace: (in.Host == "cursor" || in.Host == "vscode") && wire.Mentions(s.Origin.Entry, "${workspace"),
 	}
 }
 

@@ -23,6 +23,7 @@ func TestOnlyAServerThatListsItsToolsIsHandedOver(t *testing.T) {
 		"missing": map[string]string{"command": "no-such-program"},
 		"off":     testserver.Config{}.Entry(map[string]any{"disabled": true}),
 		"${HOME}": testserver.Config{}.Entry(nil),
+		"asks":    testserver.Config{}.Entry(map[string]any{"args": []string{"${input:key}"}}),
 		"boxed":   testserver.Config{}.Entry(map[string]any{"sandboxEnabled": true}),
 	})
 	m.writeServers("project/.cursor/mcp.json", map[string]any{"good": shared.Entry(nil)})
@@ -38,6 +39,7 @@ func TestOnlyAServerThatListsItsToolsIsHandedOver(t *testing.T) {
 	}
 	for name, want := range map[string]string{
 		"crashes": "no database", "missing": "no-such-program", "off": "disabled", "${HOME}": "variable", "boxed": "sandboxEnabled", "good": "repository",
+		"asks": "${input:",
 	} {
 		if !strings.Contains(reasons[name], want) {
 			t.Errorf("%s stays because %q, want %q", name, reasons[name], want)
@@ -45,6 +47,19 @@ func TestOnlyAServerThatListsItsToolsIsHandedOver(t *testing.T) {
 		if now := m.get("home/.cursor/mcp.json", "mcpServers", name); name != "good" && !sameJSON(now, user.Get(name)) {
 			t.Errorf("%s became %s", name, now)
 		}
+	}
+}
+
+func TestNothingIsAdoptedThatTheHostsKitbagCouldNotFind(t *testing.T) {
+	m := newMachine(t)
+	m.writeServers(m.userFile("claude-desktop"), map[string]any{"db": testserver.Config{}.Entry(nil)})
+	m.sources.Env["XDG_STATE_HOME"] = m.path("elsewhere")
+	if report := m.install(Options{Host: "claude-desktop", Adopt: true}); len(report.Native) != 1 {
+		t.Errorf("with the state folder moved: %+v", report)
+	}
+	delete(m.sources.Env, "XDG_STATE_HOME")
+	if report := m.install(Options{Host: "claude-desktop", Adopt: true}); did(report, Adopted) != "db" {
+		t.Errorf("with the usual one: %+v", report)
 	}
 }
 

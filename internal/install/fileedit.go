@@ -24,7 +24,8 @@ type fileEdit struct {
 func (e *fileEdit) put(path []string, l launch) error {
 	existing := e.doc.Get(path...)
 	keys := e.host.keys(l, existing)
-	change := Change{Action: Updated, Name: path[len(path)-1], File: e.record.Path, Command: redact.Args(commandLine(keys))}
+	change := changeAt(Updated, e.record.Path, path)
+	change.Command = redact.Args(commandLine(keys))
 	if e.host.passing == passByName || e.host.passing == passByReference {
 		change.Variables = l.variables
 	}

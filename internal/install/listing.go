@@ -83,9 +83,14 @@ func (in *installer) tryOut(ctx context.Context, candidates []*config.Server) ([
 		for _, outcome := range outcomes {
 			if outcome.Err == nil {
 				working = append(working, outcome.Server)
-			} else {
-				in.report.Native = append(in.report.Native, failureOf(outcome))
+				continue
 			}
+			failure := failureOf(outcome)
+			// `kitbag login` may be no help: the entry is not approved, or another of its name is in force here.
+			if need, ok := errors.AsType[*oauth.LoginRequiredError](outcome.Err); ok {
+				failure.Reason = redact.Text(need.Error()) + "; run this command in a terminal, and accept the login that it offers"
+			}
+			in.report.Native = append(in.report.Native, failure)
 		}
 	}
 	return working, nil

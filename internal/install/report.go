@@ -23,6 +23,8 @@ type Change struct {
 	Action Action `json:"action"`
 	Name   string `json:"name"`
 	File   string `json:"file"`
+	// Project is set for an entry that a user's file keeps for one project.
+	Project string `json:"project,omitempty"`
 	// Command is what the host is to run, and Variables are the names that it is to pass on.
 	Command   []string `json:"command,omitempty"`
 	Variables []string `json:"variables,omitempty"`
@@ -57,6 +59,14 @@ func newReport(dryRun bool) *Report {
 
 func (r *Report) add(action Action, name, file string) {
 	r.Changes = append(r.Changes, Change{Action: action, Name: name, File: file})
+}
+
+func changeAt(action Action, file string, path []string) Change {
+	change := Change{Action: action, Name: path[len(path)-1], File: file}
+	if len(path) > 2 && path[0] == "projects" {
+		change.Project = path[1]
+	}
+	return change
 }
 
 func (r *Report) note(format string, args ...any) {

@@ -121,7 +121,7 @@ func (in *installer) reportUndone(r record, undone []entryChange, adoptions []co
 		if change.Before == nil {
 			action = Removed
 		}
-		in.report.add(action, change.Path[len(change.Path)-1], r.Path)
+		in.report.Changes = append(in.report.Changes, changeAt(action, r.Path, change.Path))
 	}
 	for _, a := range adoptions {
 		if !slices.ContainsFunc(undone, func(c entryChange) bool { return slices.Equal(c.Path, a.Pointer) }) {
