@@ -219,7 +219,8 @@ func (r *Runtime) dial(ctx context.Context, d dialing) (*connection, error) {
 		c.log.event("warning: %s", warning)
 		r.log.Warn(c.masker.Text(warning), "server", server.ID)
 	}
-	before := r.shelf.get(server, r.accountOf(c.target))
+	c.account = r.accountOf(c.target)
+	before := r.shelf.get(server, c.account)
 	options := upstream.Options{
 		Launch: launch, Untyped: server.Untyped, Pin: server.ProtocolVersion, Known: before.known(), Client: *d.client,
 		Shared: server.Shared, Log: c.log, Masker: c.masker, Event: c.event,
@@ -281,7 +282,11 @@ func targetOf(inv *inventory.Inventory, server *config.Server) oauth.Target {
 		return oauth.Target{}
 	}
 	url, auth := inv.Address(server)
-	return oauth.Target{Name: server.ID, URL: url, Auth: auth}
+	target := oauth.Target{Name: server.ID, URL: url, Auth: auth}
+	if server.Source == "" {
+		target.Name = redact.URL(url) // Defined in no file, it has no name that `kitbag login` knows.
+	}
+	return target
 }
 
 func (r *Runtime) accountOf(target oauth.Target) string {

@@ -122,7 +122,6 @@ func (c *connection) listFirst(ctx context.Context, d dialing, before *listing) 
 	if err != nil && (before == nil || strict || !c.Alive() || ctx.Err() != nil || errors.As(err, new(*upstream.Failure)) && !errors.As(err, new(*upstream.TimeoutError))) {
 		return fmt.Errorf("tools/list failed: %w", err)
 	}
-	c.account = c.runtime.accountOf(c.target) // A login may have been part of the start.
 	if _, err := c.runtime.pins.Check(ctx, pinKey(c.server), c.listing.Load().tools()); err != nil {
 		c.runtime.log.Warn("tools were not pinned", "server", c.server.ID, "error", err)
 	}
@@ -206,9 +205,10 @@ func (c *connection) fetchInTurn(set lists) {
 
 // shelve shares the listing with other sessions and later runs. What a server
 // lists once it has been called may be the caller's own, so that stays here.
+// So does what it lists after a login, which is no longer c.account's.
 func (c *connection) shelve() {
 	current := c.listing.Load()
-	if c.called.Load() {
+	if c.called.Load() || c.changedAccount() {
 		return
 	}
 	changed, err := c.runtime.shelf.put(c.server, c.account, current, c.secrets)
