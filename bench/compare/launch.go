@@ -53,8 +53,9 @@ func (h *home) launch(route string, settle time.Duration) (launched, error) {
 	result.usage = running()
 	for i, endpoint := range endpoints {
 		result.tools += counts[i]
-		endpoint.stop()
+		group.Go(endpoint.stop)
 	}
+	group.Wait()
 	if route == mcporter {
 		if _, err := h.output(mcporter, "daemon", "stop"); err != nil {
 			return result, err

@@ -14,7 +14,7 @@ import (
 )
 
 // A row that takes longer than this for each round has hung.
-const roundLimit = time.Minute
+const roundLimit = 2 * time.Minute
 
 type row struct {
 	name, about string
@@ -55,7 +55,7 @@ func main() {
 		printUsage()
 		os.Exit(2)
 	}
-	if os.Getpid() != 1 {
+	if os.Getpid() != ownPID {
 		log.Fatal("compare ends every process that it sees, so it needs a PID namespace of its own: use bench/run")
 	}
 	loadBefore := load()

@@ -9,21 +9,24 @@ import (
 	"time"
 )
 
+// ownPID is the benchmark's, in the PID namespace that bench/run makes for it.
+// Every later process there is one that it started.
+const ownPID = 2
+
 // usage is what the processes under measurement hold.
 type usage struct {
 	pids         []int
 	memory, peak float64 // resident, in MB
 }
 
-// running sums up every other live process of this PID namespace. The benchmark
-// is its first process, so it started all of them.
+// running sums up the processes that the benchmark started.
 func running() (total usage) {
 	paths, _ := filepath.Glob("/proc/[0-9]*/status")
 	for _, path := range paths {
 		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
 		status, _ := os.ReadFile(path)
 		// A process that has ended has no memory.
-		if memory := megabytes(string(status), "VmRSS:"); pid != os.Getpid() && memory > 0 {
+		if memory := megabytes(string(status), "VmRSS:"); pid > ownPID && memory > 0 {
 			total.pids = append(total.pids, pid)
 			total.memory += memory
 			total.peak += megabytes(string(status), "VmHWM:")
