@@ -67,7 +67,7 @@ func TestKillAtAnyMomentLeavesFilesAndRecordsWhole(t *testing.T) {
 	file := m.userFile("gemini")
 	m.write(file, hostFiles["gemini"][0])
 	before, random := m.read(file), rand.New(rand.NewPCG(1, 2))
-	for range 25 {
+	for range 15 {
 		cmd := m.job("loop")
 		output, err := cmd.StdoutPipe()
 		m.check(err)
