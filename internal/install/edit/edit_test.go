@@ -2,6 +2,7 @@ package edit
 
 import (
 	"encoding/json"
+	"flag"
 	"maps"
 	"reflect"
 	"slices"
@@ -14,6 +15,11 @@ import (
 
 	"github.com/kitbag/kitbag/internal/wire"
 )
+
+func init() {
+	// The same edits in every run, unless the command line gives another seed.
+	_ = flag.Set("rapid.seed", "1")
+}
 
 func parse(t rapid.TB, name, text string) *Document {
 	t.Helper()
