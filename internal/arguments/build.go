@@ -11,6 +11,9 @@ import (
 	"github.com/kitbag/kitbag/internal/wire"
 )
 
+// envelopeRoom is what a message needs besides the arguments.
+const envelopeRoom = 4 << 10
+
 // Build gives the arguments object. A key=value word replaces the same key in
 // --args. A value that fits none of its schema's types stays a string, for
 // Check or the server to refuse.
@@ -29,7 +32,11 @@ func (in *Input) Build(schema wire.Raw) (wire.Raw, error) {
 		}
 	}
 	root.openObject()
-	return root.encode(), nil
+	built := root.encode()
+	if len(built) > wire.MaxMessage-envelopeRoom {
+		return nil, fault("", "as JSON the arguments are over the limit of %d MB for one message", wire.MaxMessage>>20)
+	}
+	return built, nil
 }
 
 // node is a value under construction: whole, or opened into members or items.

@@ -23,6 +23,8 @@ type Parameter struct {
 	Default            wire.Raw
 	// Choices are the values allowed, as they are typed, where there are few.
 	Choices []string
+	// Labels are the schema's titles for those choices that have one.
+	Labels map[string]string
 }
 
 // Parameters lists a schema's keys in their written order, each followed by its nested ones.
@@ -37,13 +39,13 @@ func (s shape) describe(found []Parameter, path string, depth int) []Parameter {
 		p := Parameter{
 			Key: join(path, name), Type: inner.typeName(1), Required: slices.Contains(required, name),
 			Title: wire.Text(inner.keyword("title")), Description: wire.Text(inner.keyword("description")),
-			Default: inner.keyword("default"), Choices: inner.spelledChoices(),
+			Default: inner.keyword("default"),
 		}
 		below := p.Key
 		if inner.names("array") {
 			inner, below = inner.item(0), join(below, "0")
-			p.Choices = inner.spelledChoices()
 		}
+		p.Choices, p.Labels = inner.spelledChoices(), inner.labels()
 		if found = append(found, p); depth < describedDepth && len(found) < describedMost {
 			found = inner.describe(found, below, depth+1)
 		}
@@ -70,6 +72,22 @@ func (s shape) spelledChoices() []string {
 		spelled = append(spelled, spell(choice))
 	}
 	return spelled
+}
+
+func (s shape) labels() map[string]string {
+	labels := map[string]string{}
+	for _, p := range s.parts {
+		titles := p.Array("enumNames")
+		if p.Has("const") && p.Has("title") && !p.certain {
+			titles = []wire.Raw{p.Get("title")}
+		}
+		for i, choice := range p.choices() {
+			if i < len(titles) {
+				labels[spell(choice)] = wire.Text(titles[i])
+			}
+		}
+	}
+	return labels
 }
 
 // spell writes a value as it is typed after key=.

@@ -22,6 +22,7 @@ type keywords = wire.Object
 
 type part struct {
 	keywords
+	properties wire.Object
 	// certain is false for one of several alternatives.
 	certain bool
 }
@@ -44,7 +45,7 @@ func (s *shape) gather(schema wire.Raw, certain bool, followed map[string]bool) 
 	if object == nil {
 		return
 	}
-	s.parts = append(s.parts, part{object, certain})
+	s.parts = append(s.parts, part{object, object.Object("properties"), certain})
 	if ref := object.Text("$ref"); ref != "" && !followed[ref] {
 		followed[ref] = true
 		s.gather(s.lookUp(ref), certain, followed)
@@ -172,7 +173,7 @@ func (s shape) properties() []string {
 	var names []string
 	seen := map[string]bool{}
 	for _, p := range s.parts {
-		for _, member := range p.Object("properties") {
+		for _, member := range p.properties {
 			if !seen[member.Name] {
 				seen[member.Name] = true
 				names = append(names, member.Name)
@@ -186,9 +187,8 @@ func (s shape) properties() []string {
 func (s shape) required() []string {
 	var names []string
 	for _, p := range s.parts {
-		properties := p.Object("properties")
 		for _, raw := range p.Array("required") {
-			if name := wire.Text(raw); p.certain && properties.Object(name).Get("default") == nil && !slices.Contains(names, name) {
+			if name := wire.Text(raw); p.certain && p.properties.Object(name).Get("default") == nil && !slices.Contains(names, name) {
 				names = append(names, name)
 			}
 		}
@@ -200,7 +200,7 @@ func (s shape) required() []string {
 func (s shape) property(name string) (shape, bool) {
 	var declared, others []wire.Raw
 	for _, p := range s.parts {
-		if schema := p.Object("properties").Get(name); schema != nil {
+		if schema := p.properties.Get(name); schema != nil {
 			declared = append(declared, schema)
 		}
 		for _, pattern := range p.Object("patternProperties") {

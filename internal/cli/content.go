@@ -135,7 +135,7 @@ func (p *contentPrinter) save(mediaType string, data []byte) (string, error) {
 func extensionFor(mediaType string) string {
 	extensions, _ := mime.ExtensionsByType(mediaType)
 	for _, extension := range extensions {
-		if strings.HasSuffix(mediaType, "/"+extension[1:]) {
+		if strings.HasSuffix(mediaType, "/"+extension[1:]) || extension == ".txt" || extension == ".mp3" {
 			return extension
 		}
 	}

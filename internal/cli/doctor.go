@@ -71,7 +71,7 @@ func (a *app) doctor(ctx context.Context, names []string, timeout time.Duration)
 		return ctx.Err()
 	}
 	if len(names) == 0 {
-		checkups = append(checkups, brokenFiles(session.Inventory())...)
+		checkups = slices.Concat(checkups, brokenFiles(session.Inventory()))
 	}
 	return a.printCheckups(checkups)
 }
@@ -162,7 +162,7 @@ func (a *app) printCheckups(checkups []checkup) error {
 		if err := a.printJSON(struct {
 			OK     bool      `json:"ok"`
 			Checks []checkup `json:"checks"`
-		}{exit == exitDone, checkups}); err != nil {
+		}{exit == exitDone, orNone(checkups)}); err != nil {
 			return err
 		}
 	} else {

@@ -10,6 +10,22 @@ import (
 
 const helpWidth = 80
 
+// helpCommand differs from cobra's in that an unknown topic is an error.
+func helpCommand(root *cobra.Command) *cobra.Command {
+	return &cobra.Command{
+		Use:    "help [COMMAND]",
+		Short:  "Show a command's help",
+		Hidden: true,
+		RunE: func(_ *cobra.Command, args []string) error {
+			topic, rest, err := root.Find(args)
+			if err = cmp.Or(err, noSuchCommand(topic, rest)); err != nil {
+				return err
+			}
+			return topic.Help()
+		},
+	}
+}
+
 func (a *app) printHelp(cmd *cobra.Command, _ []string) {
 	for paragraph := range strings.SplitSeq(cmp.Or(cmd.Long, cmd.Short+"."), "\n\n") {
 		if !strings.Contains("\n"+paragraph, "\n ") && !strings.Contains(paragraph, "\t") {

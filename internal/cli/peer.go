@@ -90,6 +90,13 @@ func (p *terminalPeer) askField(ctx context.Context, schema wire.Raw, field argu
 	if field.Description != "" {
 		p.errOut.paragraph(plain(""), field.Description)
 	}
+	legend := table{indent: 2}
+	for _, choice := range field.Choices {
+		if label := field.Labels[choice]; label != "" {
+			legend.add(plain(choice), plain(label))
+		}
+	}
+	p.errOut.table(legend)
 	for {
 		answer, err := p.ask(ctx, fieldQuestion(field))
 		if err != nil {

@@ -25,7 +25,7 @@ func TestAFormIsTypedByItsSchemaAndAWrongAnswerIsAskedAgain(t *testing.T) {
 	if want := `{"name":"@ada","age":36,"news":true,"plan":"free","tags":["a","b"]}`; !agreed || string(content) != want {
 		t.Errorf("got %s, %v; want %s", content, agreed, want)
 	}
-	for _, want := range []string{"an answer is required", "age must be an integer", "less than 18", `plan (free/pro, default "free"):`} {
+	for _, want := range []string{"an answer is required", "age must be an integer", "less than 18", "pro   Pro", `plan (free/pro, default "free"):`} {
 		if !strings.Contains(shown, want) {
 			t.Errorf("%q is not in:\n%s", want, shown)
 		}

@@ -74,6 +74,7 @@ coding agent through one endpoint.`,
 	addGroup(root, "Log in and serve", slices.Concat(a.authCommands(), a.serveCommands()))
 	addGroup(root, "Diagnose", a.diagnosisCommands())
 	addCompletionCommand(root)
+	root.SetHelpCommand(helpCommand(root))
 	return root
 }
 

@@ -85,7 +85,11 @@ func (a *app) runningSessions(ctx context.Context) ([]keeper.Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	return keeper.List(ctx, dirs)
+	sessions, silent, err := keeper.List(ctx, dirs)
+	if silent > 0 {
+		a.warn("%s did not answer; look for a stopped `session keep` process", counted(silent, "session"))
+	}
+	return orNone(sessions), err
 }
 
 func (a *app) listSessions(ctx context.Context) error {

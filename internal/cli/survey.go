@@ -40,6 +40,9 @@ func (v *survey) freshness() engine.Freshness {
 // each visits the named server or, with no name, every one of the config tier.
 // A server that fails beside others is a warning, unless all do.
 func (v *survey) each(ctx context.Context, args []string, visit func(*keeper.Listing)) error {
+	if len(args) == 0 && v.widening.namesServer() {
+		args = []string{adHocName}
+	}
 	if len(args) > 0 {
 		via, server, err := v.reachServer(ctx, args[0], v.timeout)
 		if err != nil {

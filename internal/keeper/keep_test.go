@@ -49,7 +49,12 @@ func keep(t *testing.T, session Session, idle time.Duration) (socket string, end
 		announce.CloseWithError(err)
 		outcome <- err
 	}()
-	t.Cleanup(func() { cancel(); <-outcome })
+	t.Cleanup(func() {
+		cancel()
+		if err := <-outcome; err != nil {
+			t.Error(err)
+		}
+	})
 	if _, err := ready.Read(make([]byte, len(readyLine))); err != nil {
 		t.Fatal(err)
 	}
@@ -72,7 +77,7 @@ func TestOnlyItsUserCanOpenTheSocketHoweverLongTheStateFolder(t *testing.T) {
 				t.Errorf("%s: %v, %v; want mode %o", path, info, err, want)
 			}
 		}
-		if running, err := List(t.Context(), session.Dirs); err != nil || len(running) != 1 || running[0].Name != "work" {
+		if running, _, err := List(t.Context(), session.Dirs); err != nil || len(running) != 1 || running[0].Name != "work" {
 			t.Errorf("listed %v, %v", running, err)
 		}
 		if err := errors.Join(Stop(t.Context(), session), <-ended); err != nil {

@@ -26,11 +26,13 @@ const (
 	// A session that is ending refuses a command, which then starts the next.
 	maxAttempts = 5
 	// How long a session may take over what needs no server.
-	answerWait = 30 * time.Second
+	answerWait = 15 * time.Second
 )
 
 // ErrNotRunning is a session that has no process.
 var ErrNotRunning = errors.New("the session is not running")
+
+var errSilent = errors.New("its process does not answer")
 
 // Options say which session a command wants, and how to start it.
 type Options struct {
@@ -70,9 +72,9 @@ func Connect(ctx context.Context, options Options) (*Remote, error) {
 			return nil, err
 		}
 		r := attach(options.Session.Name, conn, options.Caller.Peer)
-		_ = conn.SetDeadline(time.Now().Add(answerWait)) // A closed connection fails the request too.
-		opened, err := exchange[openResult](ctx, r.link, methodOpen, openParams{terms.Build, options.Sources, options.Caller})
-		_ = conn.SetDeadline(giveUpAt(options.Caller.Timeout))
+		_ = conn.SetDeadline(giveUpAt(options.Caller.Timeout)) // A closed connection fails the request too.
+		began := time.Now()
+		opened, err := promptly[openResult](ctx, r.link, methodOpen, openParams{terms.Build, options.Sources, options.Caller})
 		if err == nil && !opened.Refused {
 			r.Differing, r.Replaced = opened.Differing, replaced
 			return r, nil
@@ -82,11 +84,21 @@ func Connect(ctx context.Context, options Options) (*Remote, error) {
 			_, err = exchange[wire.Raw](ctx, r.link, methodStop, stopParams{Drain: true})
 		}
 		r.Close()
+		if errors.Is(err, errSilent) || options.Caller.Timeout > 0 && time.Since(began) > options.Caller.Timeout {
+			break
+		}
 		if err != nil && !errors.Is(err, errHungUp) {
 			return nil, err
 		}
 	}
-	return nil, unavailable(options.Session.Name, errors.New("it does not answer"))
+	return nil, unavailable(options.Session.Name, errSilent)
+}
+
+// promptly is exchange for what needs no server, so that a frozen session is noticed.
+func promptly[Result, Params any](ctx context.Context, l *link, method string, params Params) (Result, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, answerWait, errSilent)
+	defer cancel()
+	return exchange[Result](ctx, l, method, params)
 }
 
 // giveUpAt is for a frozen session. One that works reports the timeout itself.
@@ -100,7 +112,7 @@ func giveUpAt(timeout time.Duration) time.Time {
 func unavailable(name string, cause error) *engine.Error {
 	return &engine.Error{
 		Code: catalog.CodeUnavailable, Message: fmt.Sprintf("session %q is unavailable: %v", name, cause), Cause: cause,
-		Hint: "try again, or use another session's name",
+		Hint: "try again; if it stays so, end its `session keep` process, or use another name",
 	}
 }
 
@@ -232,31 +244,32 @@ func Stop(ctx context.Context, session Session) error {
 		return err
 	}
 	_, err = once[wire.Raw](ctx, socket, methodStop)
-	if errors.Is(err, errHungUp) {
+	if errors.Is(err, errHungUp) || errors.Is(err, errSilent) {
 		return unavailable(session.Name, err)
 	}
 	return err
 }
 
-// List describes the user's running sessions, in all projects.
-func List(ctx context.Context, dirs store.Dirs) ([]Status, error) {
+// List describes the user's running sessions, in all projects, and counts those that do not answer.
+func List(ctx context.Context, dirs store.Dirs) (sessions []Status, silent int, err error) {
 	folder, err := socketFolder(dirs)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	entries, err := os.ReadDir(folder)
-	sessions := []Status{}
 	for _, entry := range entries {
 		if filepath.Ext(entry.Name()) != ".sock" || !strings.HasPrefix(entry.Name(), socketPrefix(dirs)) {
 			continue
 		}
-		// One that fails is stale, or has just ended.
+		// One that fails otherwise is stale, or has just ended.
 		if status, err := once[Status](ctx, filepath.Join(folder, entry.Name()), methodStatus); err == nil {
 			sessions = append(sessions, status)
+		} else if errors.Is(err, errSilent) {
+			silent++
 		}
 	}
 	slices.SortFunc(sessions, func(a, b Status) int { return cmp.Or(cmp.Compare(a.Project, b.Project), cmp.Compare(a.Name, b.Name)) })
-	return sessions, cmp.Or(err, ctx.Err())
+	return sessions, silent, cmp.Or(err, ctx.Err())
 }
 
 // once makes one request of a session, and never starts one.
@@ -267,6 +280,5 @@ func once[Result any](ctx context.Context, socket, method string) (result Result
 	}
 	r := attach("", conn, nil)
 	defer r.Close()
-	_ = conn.SetDeadline(time.Now().Add(answerWait)) // A closed connection fails the request too.
-	return exchange[Result](ctx, r.link, method, struct{}{})
+	return promptly[Result](ctx, r.link, method, struct{}{})
 }
