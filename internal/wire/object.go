@@ -110,6 +110,9 @@ func splitObject(raw Raw, readValue func(*scanner, []byte) (Raw, error)) (Object
 	if len(raw) == 0 {
 		return nil, nil
 	}
+	if object, ok := splitBulk(raw); ok {
+		return object, nil
+	}
 	s := scan(raw)
 	defer s.release()
 	token, err := s.ReadToken()
