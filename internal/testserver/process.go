@@ -145,7 +145,8 @@ func (j Journal) add(kind, text string) {
 		return // The test is over and its folder gone.
 	}
 	defer file.Close()
-	_, _ = file.WriteString(kind + " " + strings.TrimSpace(text) + "\n")
+	// The first line end sets it apart from an entry that a kill cut short.
+	_, _ = file.WriteString("\n" + kind + " " + strings.TrimSpace(text) + "\n")
 }
 
 func (j Journal) entries(kind string) (texts []string) {

@@ -1,0 +1,215 @@
+//go:build linux
+
+// Package soak drives the gateway with many hosts while its servers and
+// connections fail, and then accounts for every call and every resource.
+// The long run is
+//
+//	go test ./internal/soak -v -timeout 30m -calls 100000 -sessions 50
+//
+// The seed fixes each call and the order of the faults, but not their timing.
+package soak
+
+import (
+	"context"
+	"flag"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/kitbag/kitbag/internal/access"
+	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/gateway"
+	"github.com/kitbag/kitbag/internal/inventory"
+	"github.com/kitbag/kitbag/internal/observe"
+	"github.com/kitbag/kitbag/internal/testserver"
+)
+
+var (
+	calls    = flag.Int("calls", 3000, "calls to make while faults occur")
+	sessions = flag.Int("sessions", 8, "sessions that are open at once")
+	seed     = flag.Uint64("seed", 1, "chooses the calls and the faults")
+)
+
+const (
+	// What has not happened after this long never will.
+	patience = 30 * time.Second
+	// Over 100,000 calls this is 10 bytes a call.
+	heapAllowance = 1 << 20
+)
+
+func TestMain(m *testing.M) {
+	testserver.Main()
+	remoteMain()
+	os.Exit(m.Run())
+}
+
+// rig is one runtime, its gateway and the servers behind it.
+type rig struct {
+	*testing.T
+	fleet   *fleet
+	ledger  *ledger
+	runtime *engine.Runtime
+	url     string
+}
+
+func TestSoak(t *testing.T) {
+	dir := t.TempDir()
+	listen(t).Close() // The poller's own descriptors stay.
+	atStart, descriptors := goleak.IgnoreCurrent(), openDescriptors(t)
+	r := &rig{T: t, fleet: newFleet(t, dir), ledger: newLedger(t, *calls)}
+	stop := sync.OnceFunc(r.serve(dir))
+	defer stop()
+	whenIdle := goleak.IgnoreCurrent()
+
+	r.visitEveryServer()
+	r.awaitIdle(whenIdle)
+	heapBefore, began := liveHeap(), time.Now()
+	r.storm()
+	t.Logf("%d calls over %d sessions at once took %v", *calls, *sessions, time.Since(began).Round(time.Millisecond))
+	r.visitEveryServer()
+
+	// The runtime is still open, so nothing here is owed to its Close.
+	r.awaitIdle(whenIdle)
+	heapAfter := liveHeap()
+	t.Logf("live heap: %d KB before, %d KB after", heapBefore>>10, heapAfter>>10)
+	if heapAfter > heapBefore+heapAllowance {
+		t.Errorf("the heap grew by %d KB", (heapAfter-heapBefore)>>10)
+	}
+
+	stop()
+	r.eventually("no goroutine is left", func() error { return goleak.Find(atStart) })
+	if left := children(); len(left) > 0 {
+		t.Errorf("processes are left: %v", left)
+	}
+	if now := openDescriptors(t); now > descriptors {
+		t.Errorf("%d descriptors are open, and %d were at the start", now, descriptors)
+	}
+	r.ledger.audit(r.fleet.servers)
+}
+
+func (r *rig) serve(dir string) (stop func()) {
+	env := config.Env{"HOME": filepath.Join(dir, "home"), "PATH": "/usr/bin:/bin", "KITBAG_CREDENTIALS": "file"}
+	check(r.T, os.Mkdir(env["HOME"], 0o700))
+	var err error
+	r.runtime, err = engine.Open(engine.Options{Sources: inventory.Options{Dir: dir, Env: env, ConfigFiles: []string{r.fleet.file}, Serving: true}, Watch: true})
+	check(r.T, err)
+	recorder, err := observe.Open(observe.Options{})
+	check(r.T, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	server, err := gateway.New(r.runtime, gateway.Options{}).NewServer(ctx, listen(r.T), gateway.ServerOptions{Access: access.Options{NoAuth: true}, Recorder: recorder})
+	check(r.T, err)
+	r.url = server.URL()
+	served := make(chan error)
+	go func() { served <- server.Serve(ctx) }()
+	return func() {
+		cancel()
+		if err := <-served; err != nil {
+			r.Error(err)
+		}
+		r.runtime.Close()
+		recorder.Close()
+		r.fleet.close()
+	}
+}
+
+// storm makes the calls, with a fault every so many of them.
+func (r *rig) storm() {
+	r.fleet.offer(true)
+	r.awaitConfig(len(r.fleet.servers))
+	numbers := make(chan int)
+	var hosts sync.WaitGroup
+	for i := range *sessions {
+		hosts.Go(func() {
+			for r.openHost(i).work(numbers) {
+			}
+		})
+	}
+	faults := newFaults(r.fleet, rand.New(rand.NewPCG(*seed, 0)))
+	for n := 0; n < *calls && !r.Failed(); n++ {
+		numbers <- n
+		if n%callsPerFault == callsPerFault-1 {
+			faults.next()
+		}
+	}
+	close(numbers)
+	hosts.Wait()
+	faults.finish()
+	r.Logf("faults: %v", faults.made)
+}
+
+// visitEveryServer requires that each kind of host can use each server.
+func (r *rig) visitEveryServer() {
+	r.fleet.offer(true)
+	r.awaitConfig(len(r.fleet.servers))
+	for i := range hostKinds {
+		h := r.openHost(i)
+		for _, server := range r.fleet.servers {
+			r.eventually(server.name+" answers", func() error { return h.visit(server.name) })
+		}
+		h.link.close()
+	}
+}
+
+// awaitIdle requires that ended sessions leave only shared servers, and that
+// removing those from the config leaves nothing.
+func (r *rig) awaitIdle(whenIdle goleak.Option) {
+	r.eventually("ended sessions leave no process", func() error { return atMost(r.runtime.Processes(), r.fleet.sharedProcesses()) })
+	r.fleet.offer(false)
+	r.awaitConfig(0)
+	r.eventually("removed servers leave no process", func() error { return atMost(len(children()), len(r.fleet.remotes)) })
+	r.eventually("an idle runtime leaves no goroutine", func() error {
+		for _, remote := range r.fleet.remotes {
+			remote.wires.cut() // Connections that are kept for reuse.
+		}
+		return goleak.Find(whenIdle)
+	})
+}
+
+func (r *rig) awaitConfig(servers int) {
+	r.eventually("the config is read", func() error {
+		found := len(r.runtime.Inventory().Servers)
+		return atMost(max(found-servers, servers-found), 0)
+	})
+}
+
+func (r *rig) eventually(what string, attempt func() error) {
+	r.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		err := attempt()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			r.Fatalf("never happened: %s: %.4000v", what, err)
+		}
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func listen(t *testing.T) net.Listener {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	return listener
+}
+
+func liveHeap() uint64 {
+	runtime.GC()
+	runtime.GC() // The second empties the sync.Pools.
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc
+}
