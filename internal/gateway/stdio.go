@@ -58,7 +58,7 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) e
 func (c *stdio) send(m *wire.Message) bool {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	_, err := wire.Write(c.out, "", m, "\n")
+	_, err := wire.Write(c.out, m)
 	if err != nil {
 		c.cancel() // The host is gone.
 	}

@@ -122,7 +122,7 @@ func (l *link) settle(m *wire.Message) {
 func (l *link) send(m *wire.Message) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	_, err := wire.Write(l.conn, "", m, "\n")
+	_, err := wire.Write(l.conn, m)
 	return err
 }
 

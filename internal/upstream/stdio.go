@@ -67,7 +67,7 @@ func (l *stdioLink) write() {
 		case <-l.conn.ctx.Done():
 			return
 		case out := <-l.queue:
-			n, err := wire.Write(l.process.Stdin, "", out.message, "\n")
+			n, err := wire.Write(l.process.Stdin, out.message)
 			if err == nil {
 				continue
 			}

@@ -36,7 +36,7 @@ func BenchmarkRelay(b *testing.B) {
 				if invalid != nil {
 					b.Fatal(invalid)
 				}
-				if n, _ := wire.Write(io.Discard, "", m, "\n"); n != len(line) {
+				if n, _ := wire.Write(io.Discard, m); n != len(line) {
 					b.Fatalf("wrote %d bytes of %d", n, len(line))
 				}
 			}

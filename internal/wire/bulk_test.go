@@ -39,3 +39,14 @@ func TestImageResultIsBulk(t *testing.T) {
 		t.Errorf("got %.40q, %v", object, ok)
 	}
 }
+
+func TestALargeResultLeavesWholeOnOneLine(t *testing.T) {
+	text := strings.Repeat("x", 2*copiedResult)
+	for _, space := range []string{" ", "\n", "\r"} {
+		var out bytes.Buffer
+		n, err := Write(&out, &Message{ID: Raw(`"a"`), Result: Raw(`{"text":` + space + `"` + text + `"}`)})
+		if want := `{"jsonrpc":"2.0","id":"a","result":{"text": "` + text + "\"}}\n"; err != nil || n != len(want) || out.String() != want {
+			t.Errorf("with %q: wrote %d bytes, %.60q, %v", space, n, out.String(), err)
+		}
+	}
+}

@@ -4,14 +4,16 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"sync"
 )
 
 const (
-	startBuffer = 16 << 10
-	keptBuffer  = 4 << 20 // a larger buffer is given back after use
-	edge        = 256     // how much of each end of a bad message is searched for its id
+	startBuffer  = 16 << 10
+	keptBuffer   = 4 << 20  // a larger buffer is given back after use
+	copiedResult = 64 << 10 // a larger result is written from where it lies
+	edge         = 256      // how much of each end of a bad message is searched for its id
 )
 
 // LineReader reads newline-delimited frames of bounded size.
@@ -87,14 +89,23 @@ func Oversized(data []byte) *Invalid {
 
 var frames = sync.Pool{New: func() any { return new([]byte) }}
 
-// Write sends a message between a prefix and a suffix in a single write, and
-// returns how many bytes went out.
-func Write(w io.Writer, prefix string, m *Message, suffix string) (int, error) {
+// Write sends a message as one line, and returns how many bytes went out. It
+// may write more than once, so writers must take turns.
+func Write(w io.Writer, m *Message) (int, error) {
+	if len(m.Result) > copiedResult && m.IsResponse() && m.Error == nil && !hasLineBreak(m.Result) {
+		opening := bytes.TrimSuffix((&Message{ID: m.ID}).Append(nil), []byte("}"))
+		n, err := (&net.Buffers{opening, m.Result, []byte("}\n")}).WriteTo(w)
+		return int(n), err
+	}
 	frame := frames.Get().(*[]byte)
-	*frame = append(m.Append(append((*frame)[:0], prefix...)), suffix...)
+	*frame = append(m.Append((*frame)[:0]), '\n')
 	n, err := w.Write(*frame)
 	if cap(*frame) <= keptBuffer {
 		frames.Put(frame)
 	}
 	return n, err
+}
+
+func hasLineBreak(data []byte) bool {
+	return bytes.IndexByte(data, '\n') >= 0 || bytes.IndexByte(data, '\r') >= 0
 }
