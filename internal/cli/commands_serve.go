@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -58,12 +59,17 @@ func (flags *serveFlags) check() error {
 	case flags.expose == "search" && flags.server != "":
 		return usageError("--server offers that server's own tools, so it does not go with --expose search")
 	}
-	return cmp.Or(flags.http.check(), flags.records.check())
+	return cmp.Or(flags.http.check(), flags.records.check(flags.http.address != ""))
 }
 
 func (a *app) serve(ctx context.Context, flags *serveFlags) error {
 	if err := flags.check(); err != nil {
 		return err
+	}
+	// An editor with no folder open may pass ${workspaceFolder} on as it is written.
+	unexpanded := flags.host != "" && strings.Contains(a.directory, "${")
+	if unexpanded {
+		a.directory = ""
 	}
 	sources, err := a.sources()
 	if err != nil {
@@ -93,7 +99,7 @@ func (a *app) serve(ctx context.Context, flags *serveFlags) error {
 		logger.Warn(warning)
 	}
 	// Some hosts start a user's servers in the home or root directory.
-	adrift := network == nil && flags.host != "" && a.directory == "" && (sources.Dir == sources.Dirs.Home || sources.Dir == filepath.Dir(sources.Dir))
+	adrift := network == nil && flags.host != "" && a.directory == "" && (unexpanded || sources.Dir == sources.Dirs.Home || sources.Dir == filepath.Dir(sources.Dir))
 	if flags.server != "" && !adrift {
 		if _, err := runtime.Inventory().Find(flags.server); err != nil {
 			return err

@@ -25,14 +25,14 @@ func (f *recordFlags) register(set *pflag.FlagSet) {
 	set.StringVar(&f.metrics, "metrics", "", "serve Prometheus metrics on `ADDR`, at /metrics")
 }
 
-func (f *recordFlags) check() error {
+func (f *recordFlags) check(overHTTP bool) error {
 	switch {
 	case f.logFormat != "text" && f.logFormat != "json":
 		return usageError("--log-format takes text or json, not %q", f.logFormat)
 	case f.auditArguments && f.auditLog == "":
 		return usageError("--audit-arguments goes with --audit-log")
-	case f.auditLog == "-":
-		return usageError("--audit-log takes a file").withHint("name /dev/stderr or, with --http, /dev/stdout")
+	case f.auditLog == "-", f.auditLog == "/dev/stdout" && !overHTTP:
+		return usageError("--audit-log takes a file that the protocol does not use").withHint("name /dev/stderr or, with --http, /dev/stdout")
 	}
 	return nil
 }

@@ -119,6 +119,9 @@ func TestNotificationsReachOnlyTheCallerTheyAreFor(t *testing.T) {
 	alice.call("mcp_own_log", members{"text": "private"}).says("notifications/message")
 	alice.call("mcp_pooled_log", members{"text": "private"}).says("result")
 	alice.call("mcp_pooled_ask", members{"method": "elicitation/create", "text": "private"}).says("result")
+	// A line that follows the answer could seem to belong to the one call still in flight.
+	const afterwards = `{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"private"}}` + "\n"
+	alice.call("mcp_pooled_write", members{"text": `{"jsonrpc":"2.0","id":@ID@,"result":{"content":[]}}` + "\n" + strings.Repeat(afterwards, 2000)}).says("result")
 	uri := members{"uri": "test://pooled/items/private"}
 	alice = alice.at("/mcp/servers/pooled").with(wire.HeaderSession, "").inSession()
 	updates, alone := alice.send(http.MethodGet, ""), bob.at("/mcp/servers/pooled").inSession()

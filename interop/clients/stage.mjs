@@ -47,11 +47,15 @@ export async function jwt(name, resource, scope = "mcp") {
 
 export const token = (...args) => execFileSync("kitbag", ["token", ...args], { encoding: "utf8" }).trim();
 
-// start runs a program until this one exits.
+// start runs a program until this one exits, and shows its log if this one fails.
 export function start(program, args, env = {}) {
-  const child = spawn(program, args, { env: { ...process.env, ...env }, stdio: ["ignore", "inherit", "inherit"] });
-  child.unref();
-  process.on("exit", () => child.kill());
+  const child = spawn(program, args, { env: { ...process.env, ...env }, stdio: ["ignore", "inherit", "pipe"] });
+  let log = "";
+  child.stderr.on("data", (text) => (log += text));
+  process.on("exit", (status) => {
+    child.kill();
+    if (status !== 0) console.error(`${program} logged:\n${log}`);
+  });
   return child;
 }
 
