@@ -214,3 +214,12 @@ func TestHeadersGoToTheirServerAloneAndItsSessionIsEnded(t *testing.T) {
 	equal(w, behind.Sessions(), 0)
 	equal(w, strings.Contains(refusal.line+h.stderr.String()+w.stored(), secret), false)
 }
+
+func TestAProxyThatRefusesIsNamed(t *testing.T) {
+	w := newWorld(t)
+	proxy := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusProxyAuthRequired) }))
+	defer proxy.Close()
+	w.env = append(w.env, "HTTPS_PROXY="+proxy.URL)
+	w.configure(object{"s": object{"type": "http", "url": "https://server.invalid/mcp"}})
+	w.has(w.run(3, "doctor", "s"), "proxy", "407")
+}

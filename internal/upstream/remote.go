@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"mime"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -32,6 +33,13 @@ func NewTransport(proxy func(*url.URL) (*url.URL, error)) Transport {
 	base := http.DefaultTransport.(*http.Transport).Clone()
 	base.Proxy = func(req *http.Request) (*url.URL, error) { return proxy(req.URL) }
 	base.MaxIdleConnsPerHost = 32
+	// net/http would report a proxy's refusal as a bare status text.
+	base.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, resp *http.Response) error {
+		if resp.StatusCode == http.StatusOK {
+			return nil
+		}
+		return &net.OpError{Op: "proxyconnect", Net: "tcp", Err: fmt.Errorf("the proxy answered HTTP %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))}
+	}
 	return Transport{base}
 }
 
