@@ -56,12 +56,18 @@ func (h *home) launch(route string, settle time.Duration) (launched, error) {
 		group.Go(endpoint.stop)
 	}
 	group.Wait()
-	if route == mcporter {
-		if _, err := h.output(mcporter, "daemon", "stop"); err != nil {
-			return result, err
-		}
+	return result, nil
+}
+
+// relaunchMcporter times a second launch, which finds the first one's daemon
+// with every server running, and then stops that daemon.
+func (h *home) relaunchMcporter(record samples) error {
+	run, err := h.launch(mcporter, 0)
+	if err == nil {
+		record.add("again "+mcporter, run.milliseconds)
+		_, err = h.output(mcporter, "daemon", "stop")
 	}
-	return result, sweep()
+	return err
 }
 
 // warmHome returns a home whose servers kitbag has listed once.
@@ -96,9 +102,13 @@ func (b *bench) realServers() error {
 		record.add("time "+route, run.milliseconds)
 		record.add("memory "+route, run.memory)
 		record.add("processes "+route, float64(len(run.pids)))
-		return err
+		if err == nil && route == mcporter {
+			err = h.relaunchMcporter(record)
+		}
+		return errors.Join(err, sweep())
 	})
 	b.show(fmt.Sprintf("Launch to the list of five servers' %d tools, ms", full.tools), f.under("time "))
+	b.show("The same with a daemon that still runs the servers, ms", f.under("again "))
 	b.show("Memory after that list, MB", f.under("memory "))
 	b.show("Processes after that list", f.under("processes "))
 	b.atLeast("Launch to the full list, times faster than mcporter", f["time "+mcporter]/f["time "+kitbag], 100)
@@ -135,7 +145,7 @@ func (b *bench) growth(small, large string, prepare func(size int) (h *home, too
 }
 
 func (b *bench) manyServers() error {
-	return b.growth("50 servers with 500 tools", "500 servers with 5,000 tools", func(size int) (*home, int, error) {
+	return b.growth("50 servers (500 tools)", "500 servers (5,000 tools)", func(size int) (*home, int, error) {
 		list := servers{}
 		for i := range 50 * size {
 			// The last argument only tells the definitions apart.
@@ -147,7 +157,7 @@ func (b *bench) manyServers() error {
 }
 
 func (b *bench) largeHistory() error {
-	return b.growth("1 MB ~/.claude.json", "10 MB ~/.claude.json", func(size int) (*home, int, error) {
+	return b.growth("1 MB `~/.claude.json`", "10 MB `~/.claude.json`", func(size int) (*home, int, error) {
 		h, err := warmHome(servers{"bench": {"echoserver"}})
 		if err != nil {
 			return nil, 0, err
@@ -193,5 +203,6 @@ func (b *bench) commands() error {
 	})
 	b.show("One `call` command, server already running, ms", figures{kitbag: f[kitbag], mcporter: f[mcporter]})
 	b.show("One `call` command that starts the server, ms", figures{kitbag: f[cold]})
+	b.atLeast("Warm `call --session`, times faster than mcporter", f[mcporter]/f[kitbag], 30)
 	return err
 }
