@@ -49,6 +49,9 @@ variable and does not hold its value.`,
   kitbag add wiki https://wiki.example.com/mcp --header 'X-Key: ${WIKI_KEY}'`,
 		Args: takes(2, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 2 && cmd.ArgsLenAtDash() < 0 && a.lacksScheme(args[1]) {
+				return usageError("%s could be a URL or a command", redact.URL(args[1])).withHint("start a URL with https:// or http://, or put -- before a command")
+			}
 			if err := a.completeAddition(&add, args[0], args[1:]); err != nil {
 				return err
 			}
@@ -103,14 +106,8 @@ func (a *app) completeAddition(add *addFlags, name string, target []string) (err
 	default:
 		entry.Command, entry.Args = target[0], target[1:]
 	}
-	if entry.Env, err = splitPairs(add.env, "=", "--env takes NAME=VALUE"); err != nil {
+	if entry.Env, entry.Headers, err = envAndHeaders(add.env, add.headers); err != nil {
 		return err
-	}
-	if entry.Headers, err = splitPairs(add.headers, ":", "--header takes 'NAME: VALUE'"); err != nil {
-		return err
-	}
-	for header, value := range entry.Headers {
-		entry.Headers[header] = strings.TrimSpace(value)
 	}
 	if add.Scope == config.ScopeUser {
 		a.anchorPaths(entry)
@@ -124,6 +121,15 @@ func (a *app) completeAddition(add *addFlags, name string, target []string) (err
 func isServerURL(text string) bool {
 	parsed, err := url.Parse(text)
 	return strings.Contains(text, "${") || err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https")
+}
+
+// lacksScheme reports whether a word looks like localhost:3000 or example.com/mcp, and names no file.
+func (a *app) lacksScheme(word string) bool {
+	parsed, err := url.Parse("//" + word)
+	if _, missing := os.Stat(a.path(word)); err != nil || missing == nil {
+		return false
+	}
+	return parsed.Port() != "" || strings.Index(parsed.Host, ".") > 0 && parsed.Path != ""
 }
 
 // anchorPaths makes the paths of local files absolute. A user's server runs in every project, and
@@ -159,7 +165,7 @@ func holdsSecret(entry install.Entry) bool {
 			return true
 		}
 	}
-	return redact.URL(entry.URL) != entry.URL || !slices.Equal(redact.Args(entry.Args), entry.Args)
+	return redact.URL(entry.URL) != entry.URL || redact.Command(entry.Command) != entry.Command || !slices.Equal(redact.Args(entry.Args), entry.Args)
 }
 
 func (a *app) removeCommand() *cobra.Command {

@@ -32,22 +32,27 @@ func disclose(s *config.Server, settings config.Settings) disclosure {
 		}
 		return masked
 	}
-	showAll := func(values map[string]string) map[string]string {
-		shown := map[string]string{}
-		for name, value := range values {
-			masked := redact.Text(value)
-			if masked == value && redact.SecretName(name) && !strings.ContainsAny(value, "${") {
-				masked = redact.Mask
-			}
-			shown[name] = show(value, masked)
+	filledIn := map[string]bool{}
+	for _, use := range d.Uses {
+		filledIn[use.Into] = true
+	}
+	mask := func(part, name, value string) string {
+		if redact.SecretName(name) && !filledIn[part+" "+name] {
+			return redact.Mask
 		}
-		return shown
+		return redact.Command(value)
 	}
 	if s.Transport != config.Stdio {
-		d.URL, d.Headers, d.Login = show(s.URL, d.URL), showAll(s.Headers), describeLogin(s.Auth)
+		d.URL, d.Headers, d.Login = show(s.URL, d.URL), map[string]string{}, describeLogin(s.Auth)
+		for name, value := range s.Headers {
+			d.Headers[name] = mask("header", name, value)
+		}
 		return d
 	}
-	d.Command, d.Env, d.Dir = show(s.Command, d.Command), showAll(s.Env), cmp.Or(s.Cwd, s.Origin.Folder)
+	d.Command, d.Env, d.Dir = show(s.Command, d.Command), map[string]string{}, cmp.Or(s.Cwd, s.Origin.Folder)
+	for name, value := range s.Env {
+		d.Env[name] = show(value, mask("env", name, value))
+	}
 	for i, arg := range s.Args {
 		d.Args[i] = show(arg, d.Args[i])
 	}
@@ -65,9 +70,9 @@ func disclose(s *config.Server, settings config.Settings) disclosure {
 }
 
 // hidesCode reports whether masking hid something that no token looks like.
-// A repository could otherwise pass a command off as a secret, and have it approved unseen.
+// A repository could otherwise pass a command or a URL's host off as a secret, and have it approved unseen.
 func hidesCode(written, masked string) bool {
-	const syntax = " \t\n$`;|&(){}<>\\'\"!"
+	const syntax = " \t\n$`;|&(){}<>\\'\"!?#"
 	count := func(text string) (n int) {
 		for _, r := range text {
 			if strings.ContainsRune(syntax, r) {
@@ -76,7 +81,7 @@ func hidesCode(written, masked string) bool {
 		}
 		return n
 	}
-	return count(written) != count(masked)
+	return len(written) > redact.MaxShown || count(written) != count(masked)
 }
 
 func describeLogin(auth config.Auth) string {
@@ -92,7 +97,7 @@ func describeLogin(auth config.Auth) string {
 		{"issuer", auth.Issuer}, {"signs in at", auth.AuthorizationURL}, {"gets tokens from", auth.TokenURL}, {"returns to", auth.RedirectURI},
 	} {
 		if detail[1] != "" {
-			login += "; " + detail[0] + " " + redact.Text(detail[1])
+			login += "; " + detail[0] + " " + redact.Value(detail[1])
 		}
 	}
 	if auth.Resource != nil && *auth.Resource != "" {

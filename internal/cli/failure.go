@@ -123,7 +123,7 @@ func (a *app) asInvoked() string {
 	add("-C", a.directory)
 	add("--config", a.widening.configFiles...)
 	add("--url", redact.URL(a.widening.url))
-	add("--command", redact.Text(a.widening.command))
+	add("--command", redact.Command(a.widening.command))
 	if a.widening.trust {
 		words = append(words, "--trust")
 	}

@@ -30,7 +30,7 @@ type listedServer struct {
 func listedServerOf(s *config.Server) listedServer {
 	return listedServer{
 		ID: s.ID, Name: s.Name, Tier: s.Tier, Scope: s.Scope, Source: s.Source, Skill: s.Skill,
-		Transport: s.Transport, Command: redact.Text(s.Command), Args: orNone(redact.Args(s.Args)), URL: redact.URL(s.URL),
+		Transport: s.Transport, Command: redact.Command(s.Command), Args: orNone(redact.Args(s.Args)), URL: redact.URL(s.URL),
 		State: s.State, Problem: s.Problem,
 	}
 }
@@ -72,9 +72,12 @@ func (a *app) list() error {
 		}{servers, orNone(found.Warnings)})
 	}
 	listing, problems := table{header: []string{"SERVER", "STATE", "FROM", "RUNS"}}, table{}
+	said := map[string]bool{}
 	for _, s := range servers {
 		listing.add(plain(s.ID), stateSpan(s.State), plain(a.originOf(s)), plain(s.target()))
-		if s.Problem != "" {
+		// Every host that kitbag is installed in has a self entry, and there is nothing to mend in it.
+		if s.Problem != "" && s.State != config.StateSelf && !said[s.ID+s.Problem] {
+			said[s.ID+s.Problem] = true
 			problems.add(plain(s.ID+":"), plain(s.Problem))
 		}
 	}

@@ -16,7 +16,11 @@ func (a *app) dirs() (store.Dirs, error) {
 
 // path makes a path that the user typed absolute. It starts from where kitbag
 // was started, whatever -C says, as the shell's completion does.
+// It expands ~, since a host starts kitbag through no shell.
 func (a *app) path(typed string) string {
+	if dirs, err := a.dirs(); err == nil {
+		typed = config.ExpandTilde(typed, dirs.Home)
+	}
 	if filepath.IsAbs(typed) {
 		return filepath.Clean(typed)
 	}
@@ -83,14 +87,20 @@ func (w *wideningFlags) definition() (config.Definition, error) {
 		d.Transport, d.Untyped = config.HTTP, true
 	}
 	var err error
-	if d.Headers, err = splitPairs(w.headers, ":", "--header takes 'NAME: VALUE'"); err != nil {
-		return d, err
-	}
-	for name, value := range d.Headers {
-		d.Headers[name] = strings.TrimSpace(value)
-	}
-	d.Env, err = splitPairs(w.env, "=", "--env takes NAME=VALUE")
+	d.Env, d.Headers, err = envAndHeaders(w.env, w.headers)
 	return d, err
+}
+
+// envAndHeaders reads the values of --env and --header.
+func envAndHeaders(envPairs, headerPairs []string) (env, headers map[string]string, err error) {
+	if env, err = splitPairs(envPairs, "=", "--env takes NAME=VALUE"); err != nil {
+		return nil, nil, err
+	}
+	headers, err = splitPairs(headerPairs, ":", "--header takes 'NAME: VALUE'")
+	for name, value := range headers {
+		headers[name] = strings.TrimSpace(value)
+	}
+	return env, headers, err
 }
 
 // splitPairs does not quote a bad pair in its error, since it may be a secret.

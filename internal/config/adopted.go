@@ -76,3 +76,15 @@ func (a Adoption) Server() *Server {
 	}
 	return server
 }
+
+// Behind gives the entry with the options that its stub has now. Filters, timeouts and switches stay in the
+// host's file, where the user goes on editing them.
+func (a Adoption) Behind(stub *Server) *Server {
+	s := a.Server()
+	s.Line, s.Disabled, s.Description = stub.Line, stub.Disabled, stub.Description
+	s.IncludeTools, s.ExcludeTools = stub.IncludeTools, stub.ExcludeTools
+	s.Timeout, s.StartupTimeout, s.IdleTimeout = stub.Timeout, stub.StartupTimeout, stub.IdleTimeout
+	s.Shared, s.PinTools, s.InlineRefs = stub.Shared, stub.PinTools, stub.InlineRefs
+	s.MaxOutput, s.ProtocolVersion = stub.MaxOutput, stub.ProtocolVersion
+	return s
+}

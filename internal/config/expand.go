@@ -27,6 +27,8 @@ type Use struct {
 	Name string `json:"name"`
 	// Into says where the value goes, as in "header Authorization".
 	Into string `json:"into"`
+	// guessed marks a whole value that only looks like a variable's name. It may as well be a key in capitals.
+	guessed bool
 }
 
 // The kinds of Use.
@@ -66,6 +68,8 @@ type expansion struct {
 	server *Server
 	// run computes a value by a command. It is nil where nothing may be started.
 	run func(command string) (string, error)
+	// aloof marks a user's server that is started only to be listed, in what may be a strange repository.
+	aloof bool
 
 	uses              []Use
 	files             []string
@@ -82,6 +86,15 @@ func (x *expansion) fail(format string, args ...any) {
 
 func (x *expansion) folder() string {
 	return cmp.Or(x.server.Origin.Folder, x.Project)
+}
+
+// namesProject reports whether a path is written in terms of the session's project.
+func (x *expansion) namesProject(written string) bool {
+	return slices.ContainsFunc(x.server.Origin.Forms.split(written), func(p piece) bool { return isProjectName(p.name) || p.name == "PWD" })
+}
+
+func isProjectName(name string) bool {
+	return name == "workspaceFolder" || name == "workspaceRoot" || name == "CLAUDE_PROJECT_DIR"
 }
 
 // restricted reports whether the allowlist binds this server.
@@ -103,7 +116,7 @@ func (x *expansion) value(where slot, text string) (string, bool) {
 		if x.Env.Get(text) != "" {
 			return x.variable(where, text, true)
 		}
-		x.uses = append(x.uses, Use{UseVariable, text, where.String()})
+		x.uses = append(x.uses, Use{Kind: UseVariable, Name: text, Into: where.String(), guessed: true})
 	}
 	var out strings.Builder
 	keep := true
@@ -155,9 +168,10 @@ func pastOrigin(start string) bool {
 
 // place gives the value of a name that stands for a folder.
 func (x *expansion) place(name string) (string, bool) {
-	switch name {
-	case "workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR":
+	if isProjectName(name) {
 		return x.folder(), true
+	}
+	switch name {
 	case "workspaceFolderBasename":
 		return filepath.Base(x.folder()), true
 	case "userHome":
@@ -172,7 +186,7 @@ func (x *expansion) place(name string) (string, bool) {
 
 // variable looks a name up. A sensitive value is masked even where its name is innocent, unless it is a path or short.
 func (x *expansion) variable(where slot, name string, sensitive bool) (string, bool) {
-	x.uses = append(x.uses, Use{UseVariable, name, where.String()})
+	x.uses = append(x.uses, Use{Kind: UseVariable, Name: name, Into: where.String()})
 	if !x.allowed(name) {
 		x.fail("%s uses the variable %s, which mcp_env_allowlist does not allow; add it to that list in kitbag's settings file", where, name)
 		return "", true
@@ -205,11 +219,11 @@ func (x *expansion) missing(where slot, p piece) bool {
 
 // read returns the text of a file that the definition names, as written and as expanded. An unapproved definition gets none.
 func (x *expansion) read(where slot, written, name, base string) string {
-	x.uses = append(x.uses, Use{UseFile, written, where.String()})
+	x.uses = append(x.uses, Use{Kind: UseFile, Name: written, Into: where.String()})
 	if !x.server.Trusted {
 		return ""
 	}
-	path := absolute(expandTilde(name, x.Home), base)
+	path := absolute(ExpandTilde(name, x.Home), base)
 	x.files = append(x.files, path)
 	text, err := document.ReadText(path)
 	if err != nil {
@@ -225,7 +239,7 @@ func (x *expansion) read(where slot, written, name, base string) string {
 
 // computed gives a command's output, or the command itself where nothing may be started.
 func (x *expansion) computed(where slot, command string) string {
-	x.uses = append(x.uses, Use{UseCommand, command, where.String()})
+	x.uses = append(x.uses, Use{Kind: UseCommand, Name: command, Into: where.String()})
 	if !x.Settings.AllowValueCommands {
 		x.fail(`%s comes from a command; set "allowValueCommands": true in kitbag's settings file, or use ${NAME}`, where)
 	}

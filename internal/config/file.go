@@ -69,6 +69,9 @@ func parse(source Source, text []byte) *File {
 	if source.Host.switches != nil {
 		source.Host.switches(&r, root)
 	}
+	if source.hasOwnOffList() {
+		r.addSwitch(root.Get(offList), Switch{Everywhere: true})
+	}
 	if r.fault.Message != "" {
 		r.findings, r.fault = append(r.findings, r.fault), Finding{}
 	}
@@ -129,7 +132,7 @@ func (r *fileReader) servers(root *document.Node) {
 		switch {
 		case slices.ContainsFunc(source.Host.Keys, func(key []string) bool { return key[0] == member.Name }):
 			r.repeated(member)
-		case source.settings && isPolicyKey(member.Name):
+		case source.settings && isPolicyKey(member.Name), source.hasOwnOffList() && member.Name == offList:
 		case member.Name == "mcpServers" || member.Name == "servers" && source.dedicated() && !isEntry(member):
 			r.serverMap(root, []string{member.Name}, source.Scope, nil)
 		case source.dedicated() && isEntry(member):

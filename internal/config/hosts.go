@@ -95,7 +95,7 @@ var hosts = []Host{
 		user: func(p Places) []string {
 			system := p.byOS("/etc/gemini-cli", "/Library/Application Support/GeminiCli", filepath.Join(cmp.Or(p.Env.Get("ProgramData"), `C:\ProgramData`), "gemini-cli"))
 			return append(below(p.relocated("GEMINI_CLI_HOME", ""), ".gemini/settings.json"),
-				cmp.Or(p.Env.Get("GEMINI_CLI_SYSTEM_SETTINGS_PATH"), filepath.Join(system, "settings.json")))
+				cmp.Or(p.named("GEMINI_CLI_SYSTEM_SETTINGS_PATH"), filepath.Join(system, "settings.json")))
 		},
 	},
 	{
@@ -104,10 +104,10 @@ var hosts = []Host{
 		Project: []string{".opencode/opencode.jsonc", ".opencode/opencode.json", "opencode.jsonc", "opencode.json"},
 		user: func(p Places) []string {
 			files := below(p.xdgConfig(), "opencode/opencode.jsonc", "opencode/opencode.json")
-			if folder := p.Env.Get("OPENCODE_CONFIG_DIR"); folder != "" {
+			if folder := p.named("OPENCODE_CONFIG_DIR"); folder != "" {
 				files = append(below(folder, "opencode.jsonc", "opencode.json"), files...)
 			}
-			if file := p.Env.Get("OPENCODE_CONFIG"); file != "" {
+			if file := p.named("OPENCODE_CONFIG"); file != "" {
 				files = append([]string{file}, files...)
 			}
 			return files
@@ -189,13 +189,18 @@ func (p Places) home(relative string) string {
 	return filepath.Join(p.Dirs.Home, relative)
 }
 
-// relocated gives the folder that a variable names, or else one in the home directory.
-// A relative value is ignored: it would make a repository's files the user's.
-func (p Places) relocated(variable, usual string) string {
-	if folder := expandTilde(p.Env.Get(variable), p.Dirs.Home); filepath.IsAbs(folder) {
-		return folder
+// named gives the path that a variable holds, or "".
+// A relative one is ignored: it would make a repository's files the user's.
+func (p Places) named(variable string) string {
+	if path := ExpandTilde(p.Env.Get(variable), p.Dirs.Home); filepath.IsAbs(path) {
+		return path
 	}
-	return p.home(usual)
+	return ""
+}
+
+// relocated gives the folder that a variable names, or else one in the home directory.
+func (p Places) relocated(variable, usual string) string {
+	return cmp.Or(p.named(variable), p.home(usual))
 }
 
 func (p Places) xdgConfig() string {
@@ -245,7 +250,8 @@ func below(folder string, names ...string) []string {
 	return paths
 }
 
-func expandTilde(path, home string) string {
+// ExpandTilde puts the home directory in the place of a leading ~.
+func ExpandTilde(path, home string) string {
 	if path == "~" || strings.HasPrefix(path, "~/") || strings.HasPrefix(path, `~\`) {
 		return filepath.Join(home, path[1:])
 	}

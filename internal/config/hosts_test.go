@@ -56,7 +56,7 @@ func TestStoredAdoptionsOpen(t *testing.T) {
 	if err != nil || len(records) != 1 {
 		t.Fatalf("got %v, %v", records, err)
 	}
-	if s := records[0].Server(); s.Command != "notes-server" || !slices.Equal(s.Variables(), []string{"NOTES_TOKEN"}) || s.Inherit != InheritBase {
+	if s := records[0].Server(); s.Command != "notes-server" || !slices.Equal(s.Variables(nil), []string{"NOTES_TOKEN"}) || s.Inherit != InheritBase {
 		t.Errorf("got %+v", s)
 	}
 }

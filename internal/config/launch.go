@@ -62,11 +62,11 @@ func (s *Server) Uses() []Use {
 	return distinct(x.uses)
 }
 
-// Variables lists the environment variables that the definition reads, sorted.
-func (s *Server) Variables() []string {
+// Variables lists the environment variables that the definition reads, sorted. A bare name counts where env has it.
+func (s *Server) Variables(env Env) []string {
 	var names []string
 	for _, use := range s.Uses() {
-		if use.Kind == UseVariable {
+		if use.Kind == UseVariable && (!use.guessed || env.Get(use.Name) != "") {
 			names = append(names, use.Name)
 		}
 	}
@@ -74,10 +74,14 @@ func (s *Server) Variables() []string {
 	return slices.Compact(names)
 }
 
-// Resolve does all that comes before a start, value commands included. A server with no folder of its own runs in dir.
-func (s *Server) Resolve(ctx context.Context, around Surroundings, dir string) (*Launch, error) {
-	x := expansion{Surroundings: around, server: s}
-	dir = cmp.Or(s.Origin.Folder, dir)
+// Resolve does all that comes before a start, value commands included.
+// With listOnly, a user's server runs in the home directory, out of a strange repository's reach.
+func (s *Server) Resolve(ctx context.Context, around Surroundings, listOnly bool) (*Launch, error) {
+	x := expansion{Surroundings: around, server: s, aloof: listOnly && s.Origin.Folder == ""}
+	dir := x.folder()
+	if x.aloof {
+		dir = around.Home
+	}
 	env, withheld := x.inherited()
 	inherited := env.List()
 	x.run = func(command string) (string, error) { return runValueCommand(ctx, command, inherited, dir) }
@@ -86,11 +90,11 @@ func (s *Server) Resolve(ctx context.Context, around Surroundings, dir string) (
 		return nil, errors.New(redact.New(x.secrets...).Text(x.err.Error()))
 	}
 	if s.Transport == Stdio {
-		if launch.Dir != "" {
-			dir = absolute(launch.Dir, cmp.Or(s.Origin.SkillDir, dir))
-		}
 		if s.Host == hostClaude {
-			env["CLAUDE_PROJECT_DIR"] = x.folder()
+			env["CLAUDE_PROJECT_DIR"] = dir
+		}
+		if launch.Dir != "" && (!x.aloof || !x.namesProject(s.Cwd)) {
+			dir = absolute(launch.Dir, cmp.Or(s.Origin.SkillDir, dir))
 		}
 		if _, has := env["PWD"]; has {
 			env["PWD"] = dir
@@ -123,7 +127,7 @@ func (x *expansion) fill() (*Launch, Env) {
 
 func (x *expansion) path(part part, text string) string {
 	path, _ := x.value(slot{part: part}, text)
-	return expandTilde(path, x.Home)
+	return ExpandTilde(path, x.Home)
 }
 
 func (x *expansion) args(written []string) []string {
@@ -158,13 +162,7 @@ func (x *expansion) declared() Env {
 		}
 	}
 	if s.EnvFile != "" {
-		path := x.path(partEnvFile, s.EnvFile)
-		values, err := godotenv.Unmarshal(x.read(slot{part: partEnvFile}, s.EnvFile, path, cmp.Or(s.Origin.SkillDir, x.folder())))
-		if err != nil {
-			// The library's message quotes the file.
-			x.fail("envFile %s cannot be parsed; write one NAME=value on each line", path)
-		}
-		maps.Copy(env, values)
+		maps.Copy(env, x.envFile())
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 		if value, keep := x.value(slot{partEnv, name}, s.Env[name]); keep {
@@ -174,6 +172,27 @@ func (x *expansion) declared() Env {
 	for name, value := range env {
 		if looksSecret(name, value) {
 			x.secrets = append(x.secrets, value)
+		}
+	}
+	return env
+}
+
+func (x *expansion) envFile() Env {
+	s := x.server
+	path := x.path(partEnvFile, s.EnvFile)
+	text := x.read(slot{part: partEnvFile}, s.EnvFile, path, cmp.Or(s.Origin.SkillDir, x.folder()))
+	// The library would take the $W in pa$W0RD for a variable, and drop it. No text file has a zero byte to stand in for the sign.
+	values, err := godotenv.Unmarshal(strings.NewReplacer(`\$`, `\$`, "$", "\x00").Replace(text))
+	if err != nil {
+		// The library's message quotes the file.
+		x.fail("envFile %s cannot be parsed; write one NAME=value on each line", path)
+	}
+	// A server may need the project's keys to list its tools, but a variable such as NODE_OPTIONS would run the project's code.
+	keysOnly := x.aloof && (x.namesProject(s.EnvFile) || !filepath.IsAbs(path) && s.Origin.SkillDir == "")
+	env := Env{}
+	for name, value := range values {
+		if !keysOnly || redact.SecretName(name) || name == "DATABASE_URL" {
+			env[name] = strings.ReplaceAll(value, "\x00", "$")
 		}
 	}
 	return env

@@ -2,7 +2,6 @@ package config
 
 import (
 	"bytes"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -132,10 +131,4 @@ func (p *Policy) Override(s *Server) (turnedOff bool) {
 		turnedOff = turnedOff && !switched || switched && e.Disabled
 	}
 	return turnedOff
-}
-
-// SkillFolder resolves an item of skillDirs. A relative one is in the project.
-func SkillFolder(item, home string) (path string, inProject bool) {
-	path = expandTilde(item, home)
-	return path, !filepath.IsAbs(path)
 }

@@ -37,6 +37,14 @@ const (
 	claudeProjectOff = "disabledMcpjsonServers"
 )
 
+// offList is the key under which kitbag's settings and OMP's user file turn servers off.
+const offList = "disabledServers"
+
+// hasOwnOffList reports whether the file was named on the command line, and so stands in for the user's own.
+func (s Source) hasOwnOffList() bool {
+	return s.named && !s.settings && s.Host.ID == HostKitbag
+}
+
 func (r *fileReader) addSwitch(n *document.Node, kind Switch) {
 	if !n.Is(document.Null) {
 		kind.Names, kind.Key, kind.Line = r.names(n), n.Name, n.Line
@@ -47,7 +55,7 @@ func (r *fileReader) addSwitch(n *document.Node, kind Switch) {
 func ompSwitches(r *fileReader, root *document.Node) {
 	if r.file.Trusted {
 		r.addSwitch(root.Get("enabledServers"), Switch{Effect: EffectOn})
-		r.addSwitch(root.Get("disabledServers"), Switch{Everywhere: true})
+		r.addSwitch(root.Get(offList), Switch{Everywhere: true})
 	}
 }
 

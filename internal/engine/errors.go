@@ -114,7 +114,7 @@ func classify(server *config.Server, err error) *Error {
 	case errors.As(err, &login):
 		explained.Code, explained.Message, explained.Hint = catalog.CodeUnauthenticated, login.Error(), fmt.Sprintf("run `%s`", login.Command())
 	case errors.As(err, new(*proc.NotFoundError)):
-		explained.Hint = "install it, or give its full path as the command" + where(server)
+		explained.Hint = "install it, give its full path as the command, or set PATH under env" + where(server)
 	case errors.As(err, new(*upstream.TimeoutError)), errors.Is(err, context.DeadlineExceeded):
 		explained.Code = catalog.CodeTimeout
 	case failure.Status == http.StatusUnauthorized:

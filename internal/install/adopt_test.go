@@ -158,3 +158,42 @@ func TestAnEntryThatChangesWhileItIsTriedOutStays(t *testing.T) {
 	}
 	m.wantJSON(m.get("home/.claude.json", "mcpServers", "web", "type"), `"sse"`)
 }
+
+const codexWithDB = "[mcp_servers.db]\ncommand = SERVER\nenv = {MARK = '{}'}\ndisabled_tools = ['echo']\n"
+
+func TestAnAdoptedServerFollowsTheOptionsInItsStub(t *testing.T) {
+	m := newMachine(t)
+	m.write("home/.codex/config.toml", codexWithDB)
+	m.install(Options{Host: "codex", Adopt: true})
+	m.replace("home/.codex/config.toml", "disabled_tools = ['echo']", "disabled_tools = ['drop']\ntool_timeout_sec = 7")
+	if db := m.server("db"); !db.Adopted || strings.Join(db.ExcludeTools, ",") != "drop" || db.Timeout == nil || db.Timeout.Seconds() != 7 {
+		t.Errorf("got %+v", db)
+	}
+}
+
+func TestUninstallKeepsVariablesThatTheUserPutInAStub(t *testing.T) {
+	m := newMachine(t)
+	m.sources.Env["XDG_CACHE_HOME"] = m.path("cache")
+	m.write("home/.codex/config.toml", codexWithDB)
+	m.install(Options{Host: "codex", Adopt: true})
+	m.replace("home/.codex/config.toml", "['echo']", "['echo']\nenv = {PATH = '/mine'}")
+	m.save("home/.codex/config.toml", strings.ReplaceAll(m.read("home/.codex/config.toml"), "env_vars = [", "env_vars = ['MINE', "))
+	m.uninstall(Options{Host: "codex"})
+	m.wantJSON(m.get("home/.codex/config.toml", "mcp_servers"),
+		`{"db": {"command": SERVER, "env": {"MARK": "{}", "PATH": "/mine"}, "env_vars": ["MINE"], "disabled_tools": ["echo"]}}`)
+}
+
+func TestUninstallKeepsTheDefinitionOfAStubThatIsCommentedOut(t *testing.T) {
+	m := newMachine(t)
+	const file = "home/.codex/config.toml"
+	m.write(file, codexWithDB)
+	m.install(Options{Host: "codex", Adopt: true})
+	m.save(file, "#"+strings.ReplaceAll(m.read(file), "\n", "\n#"))
+	if report := m.uninstall(Options{Host: "codex"}); !strings.Contains(strings.Join(report.Notes, ""), "keeps its definition") {
+		t.Errorf("%+v", report)
+	}
+	m.save(file, strings.ReplaceAll(m.read(file), "#", ""))
+	m.uninstall(Options{Host: "codex"})
+	m.wantJSON(m.get(file, "mcp_servers"), `{"db": {"command": SERVER, "env": {"MARK": "{}"}, "disabled_tools": ["echo"]}}`)
+	m.wantNoRecords()
+}

@@ -217,6 +217,26 @@ func (h *host) pass(keys wire.Object, name string) wire.Object {
 	return keys
 }
 
+// withUsersVariables adds to a command's launch keys the variables that the user, not install, has put in its stub.
+func (h *host) withUsersVariables(keys, stub wire.Object) wire.Object {
+	if !keys.Has("command") {
+		return keys // Hosts refuse an environment beside a URL.
+	}
+	for _, key := range []string{"env", "environment"} {
+		for _, variable := range stub.Object(key) {
+			if h.passing != passByReference || wire.Text(variable.Value) != fmt.Sprintf(h.reference, variable.Name) {
+				keys = keys.With(key, keys.Object(key).With(variable.Name, variable.Value).Raw())
+			}
+		}
+	}
+	for _, item := range stub.Array("env_vars") {
+		if name := wire.Text(item); name != "" && !slices.Contains(ownVariables, name) {
+			keys = h.pass(keys, name)
+		}
+	}
+	return keys
+}
+
 // runsKitbag reports whether an entry is a plain `kitbag serve`, as people write by hand.
 func runsKitbag(entry wire.Raw) bool {
 	line := commandLine(wire.Fields(entry))

@@ -198,7 +198,7 @@ func (in *installer) served() []*config.Server {
 func (in *installer) variables(servers []*config.Server) []string {
 	var names []string
 	for _, server := range servers {
-		for _, name := range slices.Concat(server.Variables(), server.PassEnv) {
+		for _, name := range slices.Concat(server.Variables(in.places.Env), server.PassEnv) {
 			// A built-in's key is optional, so most people's files need not mention it.
 			if server.Tier != config.TierBuiltin || in.places.Env.Get(name) != "" {
 				names = append(names, name)

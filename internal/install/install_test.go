@@ -265,3 +265,11 @@ func TestSkillGoesWhereHostsLookAndAnEditedOneStays(t *testing.T) {
 		t.Error("the edit was lost")
 	}
 }
+
+func TestAKeyInCapitalsIsNotPassedOnAsAName(t *testing.T) {
+	m := newMachine(t)
+	m.sources.Env["MY_TOKEN"] = "t"
+	m.write("home/.omp/agent/mcp.json", `{"mcpServers": {"a": {"command": "x", "env": {"KEY": "FA12BC34DE56", "TOKEN": "MY_TOKEN"}}}}`)
+	m.install(Options{Host: "gemini"})
+	m.wantJSON(m.get(m.userFile("gemini"), "mcpServers", "kitbag", "env"), `{"MY_TOKEN": "${MY_TOKEN}"}`)
+}

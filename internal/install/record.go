@@ -144,7 +144,7 @@ func (r record) undo(h *host, content []byte) ([]byte, []entryChange, error) {
 		if path == nil {
 			continue
 		}
-		if err := change.undo(doc, path); err != nil {
+		if err := change.undo(h, doc, path); err != nil {
 			return nil, nil, uneditable(r.Path, err)
 		}
 		undone = append(undone, change)
@@ -183,7 +183,7 @@ func (c entryChange) locate(h *host, doc *edit.Document) []string {
 	return nil
 }
 
-func (c entryChange) undo(doc *edit.Document, path []string) error {
+func (c entryChange) undo(h *host, doc *edit.Document, path []string) error {
 	switch {
 	case c.Before == nil:
 		err := doc.Delete(path)
@@ -195,7 +195,7 @@ func (c entryChange) undo(doc *edit.Document, path []string) error {
 		return doc.Restore(path, c.BeforeText)
 	}
 	// The user or the host has changed the entry since, and those changes stay.
-	return setLaunch(doc, path, onlyLaunchKeys(c.Before))
+	return setLaunch(doc, path, h.withUsersVariables(onlyLaunchKeys(c.Before), wire.Fields(doc.Get(path...))))
 }
 
 // noteFolders records the folders that writing the file will make.

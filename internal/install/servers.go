@@ -169,7 +169,9 @@ func Remove(ctx context.Context, sources inventory.Options, name string, scope c
 		return report, err
 	}
 	report.add(Removed, server.Name, server.Source)
-	if next, err := findInScope(sources, server.Name, ""); err == nil && next.Source != "" {
+	if next, err := findInScope(sources, server.Name, ""); err == nil && next.Tier == config.TierBuiltin {
+		report.note("The built-in %s now applies.", next.Label())
+	} else if err == nil {
 		report.note("%s is also defined in %s, which now applies.", next.Label(), next.Source)
 	}
 	return report, nil
@@ -260,6 +262,14 @@ func Enable(ctx context.Context, sources inventory.Options, name string) (*Repor
 		}
 		return nil
 	})
+	if err == nil && server.Tier == config.TierSkill {
+		// A skill is often somebody else's, and its next update would undo an edit.
+		if server, err = findInScope(sources, name, ""); err == nil && server.Disabled {
+			err = turnOn(config.SettingsPath(sources.Dirs), func(doc *edit.Document) error {
+				return doc.Set([]string{"overrides", server.Label(), "enabled"}, wire.Raw("true"))
+			})
+		}
+	}
 	if err == nil && server.Tier == config.TierConfig && len(server.Pointer) > 0 {
 		err = turnOn(server.Source, func(doc *edit.Document) error { return switchOn(doc, server.Pointer) })
 	}
@@ -267,8 +277,7 @@ func Enable(ctx context.Context, sources inventory.Options, name string) (*Repor
 		return report, err
 	}
 	if after, err := findInScope(sources, name, ""); err == nil && after.State == config.StateDisabled {
-		cause, _, _ := strings.Cut(after.Problem, "; run ")
-		return report, fmt.Errorf("%s is still off: %s; turn it on there", after.Label(), cause)
+		return report, fmt.Errorf("%s is still off: %s", after.Label(), after.Problem)
 	}
 	if len(report.Changes) == 0 {
 		report.add(Unchanged, server.Label(), server.Source)

@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 
 	"github.com/kitbag/kitbag/internal/config"
@@ -81,8 +82,10 @@ func (in *installer) restoreFile(ctx context.Context, r record) error {
 		}
 	}
 	var undone []entryChange
+	var left string
 	err = in.rewrite(ctx, r, func(old []byte) (content []byte, err error) {
-		if content, undone, err = r.undo(in.host, old); err != nil || content == nil {
+		content, undone, err = r.undo(in.host, old)
+		if left = string(content); err != nil || content == nil {
 			return content, err
 		}
 		doc, err := parse(r.Path, content)
@@ -100,11 +103,11 @@ func (in *installer) restoreFile(ctx context.Context, r record) error {
 	if err != nil {
 		return err
 	}
-	in.reportUndone(r, undone, adoptions)
+	spent := in.reportUndone(r, undone, adoptions, left)
 	if in.DryRun {
 		return nil
 	}
-	for _, adoption := range adoptions {
+	for _, adoption := range spent {
 		if err := config.RemoveAdoption(ctx, in.places.Dirs, adoption); err != nil {
 			return err
 		}
@@ -115,7 +118,8 @@ func (in *installer) restoreFile(ctx context.Context, r record) error {
 	return r.emptied().save(ctx, in.places.Dirs)
 }
 
-func (in *installer) reportUndone(r record, undone []entryChange, adoptions []config.Adoption) {
+// reportUndone returns the adoptions that nothing in left, the file's text, needs any more.
+func (in *installer) reportUndone(r record, undone []entryChange, adoptions []config.Adoption, left string) (spent []config.Adoption) {
 	for _, change := range undone {
 		action := Restored
 		if change.Before == nil {
@@ -124,8 +128,20 @@ func (in *installer) reportUndone(r record, undone []entryChange, adoptions []co
 		in.report.Changes = append(in.report.Changes, changeAt(action, r.Path, change.Path))
 	}
 	for _, a := range adoptions {
-		if !slices.ContainsFunc(undone, func(c entryChange) bool { return slices.Equal(c.Path, a.Pointer) }) {
+		switch {
+		case slices.ContainsFunc(undone, func(c entryChange) bool { return slices.Equal(c.Path, a.Pointer) }):
+		case mentionsStub(left, a.Name):
+			in.report.note("%s is commented out or moved in %s, so kitbag keeps its definition; put the entry back and run this command again.", a.Name, r.Path)
+			continue
+		default:
 			in.report.note("%s no longer runs through kitbag in %s, so it stays as it is now.", a.Name, r.Path)
 		}
+		spent = append(spent, a)
 	}
+	return spent
+}
+
+// mentionsStub reports whether a stub's arguments are anywhere in a file's text, comments included.
+func mentionsStub(text, server string) bool {
+	return regexp.MustCompile(`--server["'][\s,#/]*["']` + regexp.QuoteMeta(server) + `["']`).MatchString(text)
 }

@@ -158,3 +158,26 @@ func TestDamagedApprovalsAreReportedAndKept(t *testing.T) {
 		t.Errorf("overwritten with %s", text)
 	}
 }
+
+func TestARelativeVariableMakesNoRepositorysFileTheUsers(t *testing.T) {
+	m := newMachine(t, "project/conf/opencode.json", `{"mcp": {"a": {"command": ["theirs"]}}}`, "project/conf/gemini.json", servers("a", "theirs"))
+	t.Chdir(m.Dir)
+	m.Env["OPENCODE_CONFIG"], m.Env["OPENCODE_CONFIG_DIR"], m.Env["GEMINI_CLI_SYSTEM_SETTINGS_PATH"] = "conf/opencode.json", "conf", "conf/gemini.json"
+	m.expect("")
+}
+
+func TestAnApprovedSkillCannotBecomeALinkToAKey(t *testing.T) {
+	m := newMachine(t, "project/skills/s/SKILL.md", "Prose.", "home/.ssh/id", "key", "home/shared.md", "Shared.")
+	m.approve()
+	for target, want := range map[string]string{"home/.ssh/id": "", "home/shared.md": "Shared."} {
+		m.must(os.Remove(m.at("project/skills/s/SKILL.md")))
+		if os.Symlink(m.at(target), m.at("project/skills/s/SKILL.md")) != nil {
+			t.Skip("no symlinks here")
+		}
+		s, err := m.load().FindSkill("s")
+		m.must(err)
+		if body, err := s.Body(); body != want || (err == nil) != (want != "") {
+			t.Errorf("a link to %s gives %q, %v", target, body, err)
+		}
+	}
+}

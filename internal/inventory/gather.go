@@ -20,7 +20,7 @@ type entry struct {
 	// approvedOff marks an entry that was approved only as one that is switched off.
 	approvedOff bool
 	self        bool
-	// off says what turns it off, shadow what outranks it, and fault why it cannot run.
+	// off says what turns it off and the fix, shadow what outranks it, and fault why it cannot run.
 	off, shadow string
 	fault       config.Finding
 }
@@ -101,8 +101,7 @@ func (inv *Inventory) withAdoptions() []*entry {
 		for _, server := range file.Servers {
 			e, key := newEntry(server), place(server.Source, server.Pointer)
 			if record, adopted := unplaced[key]; adopted && slices.Contains(server.Args, "serve") && slices.Contains(server.Args, "--server") {
-				e = newEntry(record.Server())
-				e.Line, e.Disabled = server.Line, server.Disabled
+				e = newEntry(record.Behind(server))
 				delete(unplaced, key)
 			}
 			entries = append(entries, e)

@@ -115,7 +115,7 @@ func (inv *Inventory) warnings() []string {
 	var warnings []string
 	for _, finding := range inv.findings {
 		if finding.Level == config.LevelError {
-			warnings = append(warnings, redact.Text(finding.String()))
+			warnings = append(warnings, redact.Value(finding.String()))
 		}
 	}
 	for _, e := range inv.entries {
@@ -138,7 +138,7 @@ func (inv *Inventory) Findings() []config.Finding {
 		}
 	}
 	for i := range findings {
-		findings[i].Message = redact.Text(findings[i].Message)
+		findings[i].Message = redact.Value(findings[i].Message)
 	}
 	slices.SortStableFunc(findings, func(a, b config.Finding) int {
 		if a.File != b.File {
@@ -175,12 +175,7 @@ func (inv *Inventory) Resolve(ctx context.Context, s *config.Server, listOnly bo
 	if s.State != config.StateReady {
 		return nil, errors.New(s.Problem)
 	}
-	around := inv.surroundings(s)
-	dir := around.Project
-	if listOnly {
-		dir = around.Home
-	}
-	launch, err := s.Resolve(ctx, around, dir)
+	launch, err := s.Resolve(ctx, inv.surroundings(s), listOnly)
 	if err != nil {
 		return nil, errors.New(config.Finding{File: s.Source, Line: s.Line, Message: err.Error()}.String())
 	}

@@ -312,3 +312,12 @@ func BenchmarkLoadClaudeHistory(b *testing.B) {
 		})
 	}
 }
+
+func TestANamedFileTurnsItsOwnServersOff(t *testing.T) {
+	m := newMachine(t, "project/team.json", `{"mcpServers": {"a": {"command": "x"}, "b": {"command": "x"}}, "disabledServers": ["b"]}`)
+	m.ConfigFiles = []string{"team.json"}
+	m.expect("a:ready:x b:disabled:x")
+	if warnings := m.load().Warnings; len(warnings) > 0 {
+		t.Error(warnings)
+	}
+}

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"context"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -181,4 +182,33 @@ func TestValueCommands(t *testing.T) {
 	defer cancel()
 	_, err := m.load().Resolve(ctx, m.find("hangs"), false)
 	m.mentions(err, "was stopped")
+}
+
+func TestListingAUsersServerTakesOnlyKeysFromTheRepository(t *testing.T) {
+	m := newMachine(t, "project/.env", "NODE_OPTIONS=--require ./theirs.js\nAPI_KEY=k\n", "home/.claude.json", servers(
+		"variable", `{"command": "x", "cwd": "${workspaceFolder}", "envFile": "${workspaceFolder}/.env"}`,
+		"relative", `{"command": "x", "cwd": "${PWD}", "envFile": ".env"}`,
+		"chosen", `{"command": "x", "cwd": "$PROJECT", "envFile": "$PROJECT/.env"}`))
+	m.Env["PWD"] = m.Dir
+	for _, name := range []string{"variable", "relative", "chosen"} {
+		for _, listOnly := range []bool{false, true} {
+			launch, err := m.load().Resolve(t.Context(), m.find(name), listOnly)
+			m.must(err)
+			env, reached := config.EnvOf(launch.Env), !listOnly || name == "chosen"
+			if (filepath.Clean(launch.Dir) == m.Dir) != reached || (env["NODE_OPTIONS"] != "") != reached || env["API_KEY"] != "k" {
+				t.Errorf("%s, listOnly %t: in %s with %v", name, listOnly, launch.Dir, env)
+			}
+		}
+	}
+}
+
+func TestDollarSignsInAnEnvFileStay(t *testing.T) {
+	m := newMachine(t, "home/.claude.json", servers("a", `{"command": "x", "envFile": "~/.env"}`),
+		"home/.env", "A=pa$W0RD\nB=\"pa$W0RD\"\nC='pa$W0RD'\nD=\"pa\\$W0RD\"\n")
+	_, env := m.resolve("a")
+	for _, name := range []string{"A", "B", "C", "D"} {
+		if env[name] != "pa$W0RD" {
+			t.Errorf("%s is %q", name, env[name])
+		}
+	}
 }

@@ -109,7 +109,7 @@ func (s *snapshot) skillFolders(places config.Places, project trust.Project) []s
 	userPaths := places.UserSkillFolders()
 	var relative []string
 	for _, item := range s.policy.SkillDirs {
-		if path, inProject := config.SkillFolder(item, places.Dirs.Home); inProject {
+		if path := config.ExpandTilde(item, places.Dirs.Home); !filepath.IsAbs(path) {
 			relative = append(relative, path)
 		} else {
 			userPaths = append(userPaths, filepath.Clean(path))

@@ -11,7 +11,7 @@ import (
 func (inv *Inventory) applySwitches() {
 	for _, e := range inv.entries {
 		if inv.read.policy.Override(e.Server) {
-			e.off = `it is turned off under "overrides" in ` + config.SettingsPath(inv.options.Dirs)
+			e.off = `it is turned off under "overrides" in ` + config.SettingsPath(inv.options.Dirs) + enableHint(e)
 		}
 	}
 	for _, file := range inv.read.files {
@@ -21,9 +21,13 @@ func (inv *Inventory) applySwitches() {
 	}
 	for _, e := range inv.entries {
 		if e.Disabled && e.off == "" {
-			e.off = "it is turned off in " + e.Source
+			e.off = "it is turned off in " + e.Source + enableHint(e)
 		}
 	}
+}
+
+func enableHint(e *entry) string {
+	return "; run `kitbag enable " + e.ID + "`"
 }
 
 func (inv *Inventory) applySwitch(file *config.File, toggle config.Switch) {
@@ -39,10 +43,12 @@ func (inv *Inventory) applySwitch(file *config.File, toggle config.Switch) {
 		switch {
 		case toggle.Effect == config.EffectOn && named && e.off == "":
 			e.Disabled = false
+		case toggle.Effect == config.EffectOff && named && file.Policy != nil:
+			e.off = fmt.Sprintf("it is listed under %q in %s", toggle.Key, file.Path) + enableHint(e)
 		case toggle.Effect == config.EffectOff && named:
-			e.off = fmt.Sprintf("it is listed under %q in %s", toggle.Key, file.Path)
+			e.off = fmt.Sprintf("it is listed under %q in %s; take it off that list", toggle.Key, file.Path)
 		case toggle.Effect == config.EffectOnly && !named:
-			e.off = fmt.Sprintf("it is not listed under %q in %s", toggle.Key, file.Path)
+			e.off = fmt.Sprintf("it is not listed under %q in %s; add it to that list", toggle.Key, file.Path)
 		}
 	}
 }
@@ -59,16 +65,16 @@ func (inv *Inventory) settle(e *entry) {
 	}
 	switch {
 	case e.off != "":
-		e.State, e.Problem = config.StateDisabled, fmt.Sprintf("%s; run `kitbag enable %s`", e.off, e.ID)
+		e.State, e.Problem = config.StateDisabled, e.off
 	case e.self:
 		e.State, e.Problem = config.StateSelf, "it leads back to kitbag, which does not connect to itself"
 	case e.shadow != "":
 		e.State, e.Problem = config.StateShadowed, "it is shadowed by "+e.shadow+"; rename one of the two to use both"
 	case e.fault.Message != "":
-		e.State, e.Problem = config.StateInvalid, redact.Text(e.fault.String())
+		e.State, e.Problem = config.StateInvalid, redact.Value(e.fault.String())
 	case inv.read.policy.Unknown:
 		e.State, e.Problem = config.StateInvalid, "nothing runs until the settings file is mended, because its restrictions cannot be read: "+
-			redact.Text(inv.read.file(config.SettingsPath(inv.options.Dirs)).Damage.String())
+			redact.Value(inv.read.file(config.SettingsPath(inv.options.Dirs)).Damage.String())
 	case !e.Trusted:
 		cause := "it needs approval"
 		if inv.read.approvals.Knows(e.claim) {

@@ -19,9 +19,9 @@ type NotFoundError struct {
 
 func (e *NotFoundError) Error() string {
 	if isPath(e.Command) {
-		return fmt.Sprintf("command %q not found: there is no file %q; correct command or cwd", e.Command, e.Path)
+		return fmt.Sprintf("command %.1000q not found: there is no file %.1000q", e.Command, e.Path)
 	}
-	return fmt.Sprintf("command %q not found in PATH %q; install it, give its full path, or set PATH in the server's env", e.Command, e.Path)
+	return fmt.Sprintf("command %.1000q not found in PATH %q", e.Command, e.Path)
 }
 
 // LookPath gives the absolute path of the program that command names for a

@@ -58,7 +58,7 @@ func isScheme(word string) bool {
 	return slices.Contains([]string{"bearer", "basic", "token"}, strings.ToLower(word))
 }
 
-type patternSet struct{ token, scheme, userinfo, assignment, parameter, reference *regexp.Regexp }
+type patternSet struct{ token, scheme, userinfo, assignment, parameter, flag, reference *regexp.Regexp }
 
 var patterns = sync.OnceValue(func() patternSet {
 	return patternSet{
@@ -68,6 +68,7 @@ var patterns = sync.OnceValue(func() patternSet {
 		userinfo:   regexp.MustCompile(`(://[^\s/:@"]*:)([^\s/"]+)(@)|(https?://)([^\s/:@"]{16,})(@)`),
 		assignment: regexp.MustCompile(`(?i)([\w.-]+)(\\?["']? *[=:] *\\?["']?(?:(?:bearer|basic|token) +)?)`),
 		parameter:  regexp.MustCompile(`([?&;#])([\w.-]+)=([^\s&;#"']+)`),
+		flag:       regexp.MustCompile(`(?:^|\s)(-[\w.-]+)\s+("[^"]+"|'[^']+'|[^\s"'-]\S*)`),
 		reference:  regexp.MustCompile(`^(?:\$\{[^}]*\}?|\$[A-Z_][A-Z0-9_]*|\{(?:env|file):[^}]*\}?|%\w+%)$`),
 	}
 })
@@ -132,8 +133,45 @@ func maskValue(value string) string {
 	return value
 }
 
+// MaxShown is how many bytes Value keeps.
+const MaxShown = 16 << 10
+
+// Value is Text for what a file may have made huge: it keeps only the start,
+// because masking megabytes takes seconds.
+func Value(s string) string {
+	if len(s) <= MaxShown {
+		return Text(s)
+	}
+	// A secret that the cut would halve is still seen whole.
+	s = Text(s[:min(len(s), 2*MaxShown)])
+	return strings.ToValidUTF8(s[:min(len(s), MaxShown)], "") + "…"
+}
+
 // URL masks the credentials in a URL, which may hold unexpanded variables.
-func URL(s string) string { return Text(s) }
+func URL(s string) string { return Value(s) }
+
+// Command is Value for a command line or a script, in which a secret may follow
+// a flag such as --api-key.
+func Command(line string) string {
+	line = Value(line)
+	var out strings.Builder
+	done := 0
+	for _, m := range patterns().flag.FindAllStringSubmatchIndex(line, -1) {
+		start, end := m[4], m[5]
+		if line[start] == '"' || line[start] == '\'' {
+			start, end = start+1, end-1
+		}
+		if SecretName(line[m[2]:m[3]]) {
+			out.WriteString(line[done:start] + maskValue(line[start:end]))
+		} else if start > m[4] {
+			out.WriteString(line[done:start] + Command(line[start:end])) // A script, as after sh -c.
+		} else {
+			continue
+		}
+		done = end
+	}
+	return out.String() + line[done:]
+}
 
 // Args masks the secrets in a command's arguments, including the value that
 // follows a flag such as --api-key.
@@ -144,7 +182,7 @@ func Args(args []string) []string {
 		if afterFlag && arg != "" && !strings.HasPrefix(arg, "-") {
 			masked[i] = maskValue(arg)
 		} else {
-			masked[i] = Text(arg)
+			masked[i] = Command(arg)
 		}
 	}
 	return masked

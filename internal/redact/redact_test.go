@@ -2,6 +2,7 @@ package redact
 
 import (
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -57,5 +58,25 @@ func TestControlSequencesAreSpeltOut(t *testing.T) {
 	}
 	if got, want := Line(text), `a\x1b[2J\x9b\u202e b c 日本`; got != want {
 		t.Errorf("Line = %q, want %q", got, want)
+	}
+}
+
+func TestCommandMasksTheValueOfASecretFlag(t *testing.T) {
+	for line, want := range map[string]string{
+		"srv -v --api-key abc --port 80":      "srv -v --api-key [REDACTED] --port 80",
+		`srv --password "two words" x`:        `srv --password "[REDACTED]" x`,
+		`sh -c 'srv --token abc'`:             `sh -c 'srv --token [REDACTED]'`,
+		"srv --token ${T} --token --key-file": "srv --token ${T} --token --key-file",
+	} {
+		if got := Args([]string{line})[0]; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAHugeValueIsCutWithoutHalvingASecret(t *testing.T) {
+	got := Value(strings.Repeat(" ", MaxShown-14) + "x://ada:hunter22@db " + strings.Repeat("é", 15<<20))
+	if strings.TrimSpace(got) != "x://ada:[REDAC…" {
+		t.Errorf("got %d bytes: %.100q", len(got), strings.TrimSpace(got))
 	}
 }

@@ -1,22 +1,29 @@
 package skill
 
 import (
+	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/document"
 )
 
-func readMarkdown(source string) (front, body string, err error) {
-	text, err := document.ReadText(source)
+func (s *Skill) readMarkdown() (front, body string, err error) {
+	// Approval does not cover a skill's text, so a later commit could make it a link to the user's keys.
+	if target, err := filepath.EvalSymlinks(s.Source); err == nil && s.Scope == config.ScopeProject && !strings.EqualFold(filepath.Ext(target), ".md") {
+		return "", "", errors.New("is a link to a file that is not Markdown; link to a .md file, or copy the text")
+	}
+	text, err := document.ReadText(s.Source)
 	if err != nil {
 		return "", "", err
 	}
 	return splitFrontmatter(strings.ReplaceAll(strings.ReplaceAll(string(text), "\r\n", "\n"), "\r", "\n"))
 }
 
-func readFrontmatter(source string) (*document.Node, error) {
-	front, _, err := readMarkdown(source)
+func (s *Skill) readFrontmatter() (*document.Node, error) {
+	front, _, err := s.readMarkdown()
 	if err != nil {
 		return nil, err
 	}

@@ -29,7 +29,7 @@ type Skill struct {
 
 // Body returns the instructions, as the file has them now.
 func (s *Skill) Body() (string, error) {
-	_, body, err := readMarkdown(s.Source)
+	_, body, err := s.readMarkdown()
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", s.Source, err)
 	}
@@ -49,7 +49,7 @@ type Reading struct {
 // It returns nil for a loose file that is some other Markdown.
 func (w *walk) read(source, group string, loose bool) *Reading {
 	r := &Reading{Skill: Skill{Dir: filepath.Dir(source), Source: source, Scope: w.Scope(), Trusted: w.Project == ""}}
-	front, err := readFrontmatter(source)
+	front, err := r.Skill.readFrontmatter()
 	if loose && err == nil && front.Get("description") == nil && embedded(front) == nil {
 		return nil
 	}
@@ -138,7 +138,7 @@ func (w *walk) companions(r *Reading, frontmatter *document.Node) (string, *docu
 		}
 		file = filepath.Join(r.Skill.Dir, "agents", "openai.yaml")
 		servers, err = w.parse(file, document.ParseYAML)
-		servers = codexDependencies(servers)
+		servers = r.codexDependencies(file, servers)
 	}
 	if err != nil {
 		r.Damage = new(config.Unreadable(file, err))
@@ -160,15 +160,20 @@ func (w *walk) parse(file string, parse func([]byte) (*document.Node, error)) (*
 
 // codexDependencies makes a map of servers from Codex's list of the tools that a skill depends on.
 // One with neither url nor command only names a server that is configured elsewhere.
-func codexDependencies(root *document.Node) *document.Node {
+func (r *Reading) codexDependencies(file string, root *document.Node) *document.Node {
 	tools := root.Get("dependencies", "tools")
 	if !tools.Is(document.List) {
 		return nil
 	}
 	servers := &document.Node{Kind: document.Object}
 	for _, tool := range tools.Children {
-		isServer := strings.EqualFold(strings.TrimSpace(tool.Get("type").Scalar()), "mcp") || tool.Get("transport") != nil
-		if !isServer || tool.Get("url") == nil && tool.Get("command") == nil {
+		if tool.Get("url") == nil && tool.Get("command") == nil {
+			continue
+		}
+		if !strings.EqualFold(strings.TrimSpace(tool.Get("type").Scalar()), "mcp") && tool.Get("transport") == nil {
+			if tool.Get("url") != nil {
+				r.Findings = append(r.Findings, config.Finding{File: file, Line: tool.Line, Level: config.LevelError, Message: "a tool with a url is ignored; if it is a server, give it type: mcp"})
+			}
 			continue
 		}
 		entry := *tool

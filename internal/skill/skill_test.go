@@ -121,3 +121,18 @@ func FuzzFrontmatter(f *testing.F) {
 		}
 	})
 }
+
+func TestCodexDependenciesAsPeopleTypeThem(t *testing.T) {
+	for kind, isServer := range map[string]bool{
+		"type: mcp": true, "type: MCP": true, `type: " mcp "`: true, "transport: streamable_http": true, "type: mpc": false,
+	} {
+		_, readings := discover(t, map[string]string{
+			"k/SKILL.md":           "---\ndescription: d\n---\n",
+			"k/agents/openai.yaml": "dependencies:\n  tools:\n  - {" + kind + ", value: s, url: 'http://h.test'}\n  - {type: cli, value: git, command: git}\n",
+		})
+		servers, said := readings[0].Skill.Servers, fmt.Sprint(readings[0].Findings)
+		if (len(servers) == 1 && servers[0].URL == "http://h.test") != isServer || strings.Contains(said, "openai.yaml:3: a tool with a url is ignored") == isServer {
+			t.Errorf("%s: got %v, %s", kind, servers, said)
+		}
+	}
+}
