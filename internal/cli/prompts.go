@@ -12,20 +12,6 @@ import (
 	"github.com/kitbag/kitbag/internal/wire"
 )
 
-func (a *app) promptsCommand() *cobra.Command {
-	v := &survey{app: a}
-	cmd := &cobra.Command{
-		Use:               "prompts [SERVER]",
-		Short:             "Show prompts and their arguments",
-		Example:           "  kitbag prompts\n  kitbag prompts notes --refresh",
-		Args:              takes(0, 1),
-		ValidArgsFunction: onlyFirst(a.completeServers),
-		RunE:              func(cmd *cobra.Command, args []string) error { return v.prompts(cmd.Context(), args) },
-	}
-	v.register(cmd)
-	return cmd
-}
-
 func (v *survey) prompts(ctx context.Context, args []string) error {
 	var prompts []wire.Raw
 	err := v.each(ctx, args, func(listing *keeper.Listing) {

@@ -12,20 +12,6 @@ import (
 	"github.com/kitbag/kitbag/internal/wire"
 )
 
-func (a *app) resourcesCommand() *cobra.Command {
-	v := &survey{app: a}
-	cmd := &cobra.Command{
-		Use:               "resources [SERVER]",
-		Short:             "Show resources and resource templates",
-		Example:           "  kitbag resources\n  kitbag resources notes --refresh",
-		Args:              takes(0, 1),
-		ValidArgsFunction: onlyFirst(a.completeServers),
-		RunE:              func(cmd *cobra.Command, args []string) error { return v.resources(cmd.Context(), args) },
-	}
-	v.register(cmd)
-	return cmd
-}
-
 func (v *survey) resources(ctx context.Context, args []string) error {
 	var resources, templates []wire.Raw
 	err := v.each(ctx, args, func(listing *keeper.Listing) {

@@ -25,6 +25,20 @@ type serverFailure struct {
 	*commandError
 }
 
+func (a *app) surveyCommand(name, summary string, run func(*survey, context.Context, []string) error) *cobra.Command {
+	v := &survey{app: a}
+	cmd := &cobra.Command{
+		Use:               name + " [SERVER]",
+		Short:             summary,
+		Example:           "  kitbag " + name + "\n  kitbag " + name + " notes --refresh",
+		Args:              takes(0, 1),
+		ValidArgsFunction: onlyFirst(a.completeServers),
+		RunE:              func(cmd *cobra.Command, args []string) error { return run(v, cmd.Context(), args) },
+	}
+	v.register(cmd)
+	return cmd
+}
+
 func (v *survey) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&v.refresh, "refresh", false, "ask the server again, not the cache")
 	registerTimeout(cmd, &v.timeout)
