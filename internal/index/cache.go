@@ -1,6 +1,7 @@
 package index
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"io/fs"
@@ -81,7 +82,7 @@ func (c Cache) Get(key string) *Listing {
 		return nil
 	}
 	stored, err := wire.ParseObject(data)
-	if err != nil || string(stored.Get("format")) != cacheFormat || !stored.Has("tools") {
+	if err != nil || string(stored.Get("format")) != cacheFormat || !bytes.HasPrefix(stored.Get("tools"), []byte("[")) {
 		return nil
 	}
 	probed, _ := strconv.ParseInt(string(stored.Get("probed")), 10, 64)

@@ -54,7 +54,7 @@ func TestPinsOfTheFirstFormatOpen(t *testing.T) {
 
 func TestDamagedPinsAreReportedAndKept(t *testing.T) {
 	pins := OpenPins(store.Dirs{State: t.TempDir()})
-	if err := store.WritePrivate(pins.path("notes"), []byte("{")); err != nil {
+	if err := store.WriteCache(pins.path("notes"), []byte("{")); err != nil {
 		t.Fatal(err)
 	}
 	_, err := pins.Check(t.Context(), "notes", []Tool{parse(t, searchTool)})

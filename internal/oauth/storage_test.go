@@ -176,7 +176,7 @@ func TestUnreadableStateIsReportedAndKept(t *testing.T) {
 	for _, text := range []string{`{"version":1,"data":{"accounts":`, `{"version":99,"data":{}}`} {
 		w := newWorld(t, oauthtest.Behaviour{})
 		path := w.manager.recordPath(w.target.URL)
-		w.must(store.WritePrivate(path, []byte(text)))
+		w.must(store.WriteCache(path, []byte(text)))
 
 		_, logout := w.manager.Logout(t.Context(), w.target, LogoutOptions{})
 		_, problems := w.manager.Logins()

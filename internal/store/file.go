@@ -29,21 +29,39 @@ func WriteFileIf(path string, data []byte, perm fs.FileMode, still func() error)
 	if info, err := os.Stat(path); err == nil {
 		perm = info.Mode().Perm()
 	}
-	return replace(path, data, perm, 0o755, true, still)
+	return replace(path, data, writing{perm: perm, dirPerm: 0o755, durable: true, still: still})
 }
 
-// WritePrivate is WriteFile for what only the user may read.
-func WritePrivate(path string, data []byte) error {
-	return replace(path, data, 0o600, 0o700, true, nil)
-}
-
-// WriteCache is WritePrivate without the wait for the disk, for files whose
-// loss costs nothing.
+// WriteCache is WriteFile for private files whose loss costs nothing, so it does
+// not wait for the disk.
 func WriteCache(path string, data []byte) error {
-	return replace(path, data, 0o600, 0o700, false, nil)
+	return replace(path, data, writing{perm: 0o600, dirPerm: 0o700})
 }
 
-func replace(path string, data []byte, perm, dirPerm fs.FileMode, durable bool, still func() error) (err error) {
+// writing says how a file is replaced.
+type writing struct {
+	perm, dirPerm fs.FileMode
+	durable       bool
+	locked        bool // nobody else writes the file now
+	still         func() error
+}
+
+// createTemp uses one name under a lock, so that the copy that a killed writer
+// left, secrets and all, goes at the next write.
+func (how writing) createTemp(target string) (*os.File, error) {
+	dir, prefix := filepath.Dir(target), "."+filepath.Base(target)
+	if err := os.MkdirAll(dir, how.dirPerm); err != nil {
+		return nil, err
+	}
+	if !how.locked {
+		return os.CreateTemp(dir, prefix+".*.tmp")
+	}
+	name := filepath.Join(dir, prefix+".tmp")
+	_ = os.Remove(name)
+	return os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+func replace(path string, data []byte, how writing) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("write %s: %w", path, err)
@@ -53,23 +71,19 @@ func replace(path string, data []byte, perm, dirPerm fs.FileMode, durable bool, 
 	if err != nil {
 		return err
 	}
-	dir := filepath.Dir(target)
-	if err := os.MkdirAll(dir, dirPerm); err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(dir, "."+filepath.Base(target)+".*.tmp")
+	temp, err := how.createTemp(target)
 	if err != nil {
 		return err
 	}
 	_, err = temp.Write(data)
 	if err == nil {
-		err = temp.Chmod(perm)
+		err = temp.Chmod(how.perm)
 	}
-	if err == nil && durable {
+	if err == nil && how.durable {
 		err = temp.Sync()
 	}
-	if err = errors.Join(err, temp.Close()); err == nil && still != nil {
-		err = still()
+	if err = errors.Join(err, temp.Close()); err == nil && how.still != nil {
+		err = how.still()
 	}
 	if err == nil {
 		err = os.Rename(temp.Name(), target)

@@ -40,7 +40,12 @@ func Load[T any](path string, version int) (T, error) {
 // Update locks a state file, reads it again, applies change and writes it back.
 // Nothing is written when the file cannot be read or change fails.
 func Update[T any](ctx context.Context, path string, version int, change func(*T) error) error {
-	unlock, err := Lock(ctx, path+".lock")
+	// Every name of the file must take the same lock.
+	target, err := linkTarget(path)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	unlock, err := Lock(ctx, target+".lock")
 	if err != nil {
 		return err
 	}
@@ -56,5 +61,5 @@ func Update[T any](ctx context.Context, path string, version int, change func(*T
 	if err != nil {
 		return err
 	}
-	return WritePrivate(path, append(data, '\n'))
+	return replace(path, append(data, '\n'), writing{perm: 0o600, dirPerm: 0o700, durable: true, locked: true})
 }
