@@ -173,6 +173,12 @@ func (s *Session) connect(ctx context.Context, inv *inventory.Inventory, server 
 
 func (s *Session) acquire(ctx context.Context, k key, inv *inventory.Inventory, server *config.Server, client *wire.Client) (lease, error) {
 	r := s.runtime
+	defer func() {
+		// A reload cannot have retired a connection that was asked for after it.
+		if now := s.Inventory(); now != inv {
+			r.retireAllBut(now)
+		}
+	}()
 	return r.pool.Acquire(ctx, k, durationOr(server.IdleTimeout, defaultIdle), func(ctx context.Context) (*connection, error) {
 		// A request may come in while its session is being closed.
 		if s.ctx.Err() != nil && !server.Shared {

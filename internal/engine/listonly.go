@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -125,6 +126,13 @@ func (l *listers) await(ctx context.Context, server *config.Server) error {
 func isTimeout(err error) bool {
 	var failure *Error
 	return errors.As(err, &failure) && failure.Code == catalog.CodeTimeout
+}
+
+// keepOnly lets go of the finished jobs, and so the listings, of other servers.
+func (l *listers) keepOnly(fingerprints map[string]bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.jobs, func(fingerprint string, job *listJob) bool { return job.done() && !fingerprints[fingerprint] })
 }
 
 // forget lets a server that failed be tried again at once.

@@ -26,6 +26,9 @@ type Request struct {
 	Relay bool
 	// Check may refuse a tool call once the tool's present definition is known.
 	Check func(*Tool) error
+	// Turn, if set, holds the request back until it is closed. The server is
+	// started meanwhile, so that those who wait share one start.
+	Turn <-chan struct{}
 	// Sent is called once later requests can no longer overtake this one, or it
 	// has begun to wait for the user. It may be called again.
 	Sent func()
@@ -166,6 +169,10 @@ func noSuchTool(server *config.Server, name string, offered []Tool) *Error {
 // turns out to have ended without taking it.
 func (s *Session) deliver(ctx context.Context, rules policy, req *Request) (wire.Raw, error) {
 	for retried := false; ; retried = true {
+		rules, err := s.renew(rules, req)
+		if err != nil {
+			return nil, err
+		}
 		lease, err := s.connect(ctx, rules.inv, rules.server, req.Client)
 		if err != nil {
 			return nil, err
@@ -182,8 +189,29 @@ func (s *Session) deliver(ctx context.Context, rules policy, req *Request) (wire
 	}
 }
 
+// renew checks a request again if the configuration has changed while it waited,
+// as for the user's permission or a login.
+func (s *Session) renew(rules policy, req *Request) (policy, error) {
+	if s.Inventory() == rules.inv {
+		return rules, nil
+	}
+	inv, server, err := s.current(rules.server)
+	if err == nil {
+		rules = policyOf(inv, server, s.options.Serving)
+		_, err = s.decide(rules, req)
+	}
+	return rules, err
+}
+
 func (s *Session) send(ctx context.Context, lease lease, rules policy, req *Request) (wire.Raw, error) {
 	conn, server := lease.Conn, rules.server
+	if req.Turn != nil {
+		select {
+		case <-req.Turn:
+		case <-ctx.Done():
+			return nil, &upstream.Failure{Cause: context.Cause(ctx)}
+		}
+	}
 	out := &upstream.Request{
 		Method: req.Method, Params: req.Params, Client: req.Client, Peer: req.Peer,
 		Owner: s.id, Timeout: durationOr(server.Timeout, 0), Relay: req.Relay, Sent: req.Sent,

@@ -146,18 +146,28 @@ func (r *Runtime) adopt(inv *inventory.Inventory) {
 			r.log.Warn(warning)
 		}
 	}
-	ready := map[string]bool{}
-	for _, server := range inv.Servers {
-		if server.State == config.StateReady && policyOf(inv, server, false).showsServer() {
-			ready[server.Fingerprint] = true
-		}
-	}
-	r.pool.Retire(func(k key) bool { return !ready[k.fingerprint] || k.dir != inv.Dir })
+	ready := r.retireAllBut(inv)
 	r.shelf.keepOnly(ready)
+	r.listers.keepOnly(ready)
 	for _, s := range r.openSessions() {
 		s.forgetAllBut(ready)
 		s.announce(nil, allLists)
 	}
+}
+
+// retireAllBut retires the connections that inv would not hand out, and returns
+// the fingerprints of its usable servers.
+func (r *Runtime) retireAllBut(inv *inventory.Inventory) (ready map[string]bool) {
+	ready, shared := map[string]bool{}, map[string]bool{}
+	for _, server := range inv.Servers {
+		if server.State == config.StateReady && policyOf(inv, server, false).showsServer() {
+			ready[server.Fingerprint], shared[server.Fingerprint] = true, server.Shared
+		}
+	}
+	r.pool.Retire(func(k key) bool {
+		return !ready[k.fingerprint] || k.dir != inv.Dir || shared[k.fingerprint] != (k.session == 0)
+	})
+	return ready
 }
 
 func (r *Runtime) openSessions() []*Session {

@@ -17,8 +17,9 @@ type request struct {
 	client *wire.Client
 	// out carries what precedes the response.
 	out sender
-	// check and sent are for engine.Request; either may be nil.
+	// check, turn and sent are for engine.Request; any may be nil.
 	check func(*engine.Tool) error
+	turn  <-chan struct{}
 	sent  func()
 	peer  engine.Peer
 	// overQuota makes the answer an HTTP 429.
@@ -195,7 +196,7 @@ func (s *session) serve(ctx context.Context, r *request) (wire.Raw, error) {
 
 // forward is the request for the engine, under the server's own names.
 func (r *request) forward(params wire.Object) *engine.Request {
-	return &engine.Request{Method: r.Method, Params: params, Client: r.client, Peer: r.peer, Relay: r.client.IsModern(), Check: r.check, Sent: r.sent}
+	return &engine.Request{Method: r.Method, Params: params, Client: r.client, Peer: r.peer, Relay: r.client.IsModern(), Check: r.check, Turn: r.turn, Sent: r.sent}
 }
 
 // own frames a result that kitbag made itself for the host's era.

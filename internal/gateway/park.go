@@ -111,7 +111,8 @@ func (s *session) attend(ctx context.Context, p *parkedCall) (wire.Raw, error) {
 			return p.result, p.err
 		case <-ctx.Done():
 			p.cancel()
-			return nil, ctx.Err()
+			<-p.done // Only the call knows whether it may have run.
+			return p.result, p.err
 		}
 	}
 }

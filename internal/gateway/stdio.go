@@ -55,7 +55,23 @@ func (g *Gateway) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) e
 	return nil
 }
 
+// send gives up when the session ends. Its callers are what closing waits for,
+// and a write to a host that has stopped reading cannot be interrupted.
 func (c *stdio) send(m *wire.Message) bool {
+	if c.ctx.Err() != nil {
+		return false
+	}
+	written := make(chan bool, 1)
+	go func() { written <- c.write(m) }()
+	select {
+	case ok := <-written:
+		return ok
+	case <-c.ctx.Done():
+		return false
+	}
+}
+
+func (c *stdio) write(m *wire.Message) bool {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	_, err := wire.Write(c.out, m)
@@ -85,7 +101,7 @@ func (c *stdio) read(in io.Reader) error {
 
 func (c *stdio) reply(m *wire.Message) {
 	if m != nil {
-		c.send(m)
+		c.write(m)
 	}
 }
 
@@ -121,21 +137,14 @@ func (c *stdio) start(m *wire.Message) {
 		return
 	}
 	r := &request{Message: m, out: c}
-	var turn chan struct{}
 	switch m.Method {
 	case "tools/call":
-		turn, r.sent = c.queue(m.Params)
+		r.turn, r.sent = c.queue(m.Params)
 	case "initialize":
 		c.open(m.Params)
 		c.findProject()
 	}
 	serve := func() {
-		if turn != nil {
-			select {
-			case <-turn:
-			case <-ctx.Done():
-			}
-		}
 		response := c.respond(ctx, r)
 		if r.sent != nil {
 			r.sent()
@@ -164,7 +173,18 @@ func (c *stdio) queue(params wire.Object) (turn chan struct{}, sent func()) {
 	}
 	turn, mine := c.lanes[lane], make(chan struct{})
 	c.lanes[lane] = mine
-	return turn, sync.OnceFunc(func() { close(mine) })
+	return turn, sync.OnceFunc(func() {
+		if turn != nil {
+			select {
+			case <-turn:
+			default:
+				// This call left the lane early, and the next must not overtake the one before.
+				go func() { <-turn; close(mine) }()
+				return
+			}
+		}
+		close(mine)
+	})
 }
 
 func (c *stdio) findProject() {

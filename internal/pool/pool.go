@@ -301,6 +301,9 @@ func (p *Pool[K, C]) Retire(match func(K) bool) {
 			if s.current != nil {
 				s.current.retire()
 			}
+			if len(s.open) == 0 {
+				delete(p.slots, key)
+			}
 		}
 	}
 }

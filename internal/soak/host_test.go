@@ -22,7 +22,7 @@ const (
 	hostKinds      = 4 // each era on each transport
 	callersPerHost = 4
 	// A question or its answer can be lost with a connection that the call outlives.
-	questionPatience = 2 * time.Second
+	questionPatience = time.Second
 )
 
 var capabilities = object{"elicitation": object{}}
@@ -241,7 +241,7 @@ func (h *host) judge(response *frame, tool, tag, want string) outcome {
 	case code != "", response.Error != nil && strings.HasPrefix(response.Error.Message, "Unknown tool"):
 		return refused
 	case response.Error != nil && h.left.Load():
-		return abandoned
+		return abandoned // It came after the end of its session.
 	case tool == "ask" && strings.HasPrefix(response.text(), `{"code":-32603,`):
 		return answered // The server was told that its question found nobody.
 	}

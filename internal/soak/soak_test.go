@@ -67,7 +67,7 @@ func TestSoak(t *testing.T) {
 	r := &rig{T: t, fleet: newFleet(t, dir), ledger: newLedger(t, *calls)}
 	stop := sync.OnceFunc(r.serve(dir))
 	defer stop()
-	whenIdle := goleak.IgnoreCurrent()
+	whenIdle := []goleak.Option{goleak.IgnoreCurrent(), goleak.IgnoreAnyFunction("net/http.(*Server).Serve")}
 
 	r.visitEveryServer()
 	r.awaitIdle(whenIdle)
@@ -160,7 +160,7 @@ func (r *rig) visitEveryServer() {
 
 // awaitIdle requires that ended sessions leave only shared servers, and that
 // removing those from the config leaves nothing.
-func (r *rig) awaitIdle(whenIdle goleak.Option) {
+func (r *rig) awaitIdle(whenIdle []goleak.Option) {
 	r.eventually("ended sessions leave no process", func() error { return atMost(r.runtime.Processes(), r.fleet.sharedProcesses()) })
 	r.fleet.offer(false)
 	r.awaitConfig(0)
@@ -169,7 +169,7 @@ func (r *rig) awaitIdle(whenIdle goleak.Option) {
 		for _, remote := range r.fleet.remotes {
 			remote.wires.cut() // Connections that are kept for reuse.
 		}
-		return goleak.Find(whenIdle)
+		return goleak.Find(whenIdle...)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -96,7 +97,7 @@ func (l *httpLink) request(ctx context.Context, m *wire.Message, k *call, abort 
 		return err
 	}
 	if !succeeded(resp) {
-		return l.refusal(resp, k, hadSession)
+		return l.refusal(ctx, resp, k, hadSession)
 	}
 	if id := resp.Header.Get(wire.HeaderSession); id != "" && m.Method == "initialize" {
 		l.session.Store(&id)
@@ -124,12 +125,13 @@ func (l *httpLink) request(ctx context.Context, m *wire.Message, k *call, abort 
 }
 
 // refusal turns an HTTP error into the server's JSON-RPC error or a Failure.
-func (l *httpLink) refusal(resp *http.Response, k *call, hadSession bool) error {
+func (l *httpLink) refusal(ctx context.Context, resp *http.Response, k *call, hadSession bool) error {
 	body := errorBody(resp)
 	failure := l.statusFailure(resp, body)
 	m, _ := wire.Parse(body)
 	answered := m != nil && m.Error != nil && l.conn.callFor(m.ID) == k
-	aboutSession := bytes.Contains(bytes.ToLower(body), []byte("session"))
+	// An answer to the call may be the tool's own error, about some other session.
+	aboutSession := hadSession && bytes.Contains(bytes.ToLower(body), []byte("session")) && (!answered || l.refusesPing(ctx, resp.StatusCode))
 	if hadSession {
 		switch status := resp.StatusCode; {
 		case status == http.StatusNotFound && (!answered || aboutSession),
@@ -151,6 +153,21 @@ func (l *httpLink) refusal(resp *http.Response, k *call, hadSession bool) error 
 	return failure
 }
 
+// refusesPing reports whether the server gives that status to anything in this session.
+func (l *httpLink) refusesPing(ctx context.Context, status int) bool {
+	if status != http.StatusNotFound && status != http.StatusBadRequest {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, asideTimeout)
+	defer cancel()
+	resp, err := l.post(ctx, &wire.Message{ID: wire.String(rand.Text()), Method: "ping"}, nil)
+	if err != nil {
+		return false
+	}
+	_ = resp.Body.Close()
+	return resp.StatusCode == status
+}
+
 // follow reads a call's stream, and resumes it where a legacy server allows that.
 func (l *httpLink) follow(ctx context.Context, resp *http.Response, k *call, abort func()) error {
 	var linger *time.Timer
@@ -163,6 +180,7 @@ func (l *httpLink) follow(ctx context.Context, resp *http.Response, k *call, abo
 	for failures := 0; ; {
 		events := wire.NewEventReader(resp.Body)
 		events.LastID = lastID
+		events.GiveUpAtLimit()
 		err := l.readEvents(events, k, settled)
 		_ = resp.Body.Close()
 		if linger != nil {

@@ -20,6 +20,10 @@ type EventReader struct {
 // NewEventReader returns a reader of r's events.
 func NewEventReader(r io.Reader) *EventReader { return &EventReader{lines: NewLineReader(r)} }
 
+// GiveUpAtLimit has an event past MaxMessage reported at once, and not at an end
+// that may never come. Reading cannot go on after that.
+func (e *EventReader) GiveUpAtLimit() { e.lines.giveUp = true }
+
 // Next returns the next event that has data.
 func (e *EventReader) Next() (name string, data []byte, err error) {
 	id := e.LastID

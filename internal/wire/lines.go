@@ -23,6 +23,7 @@ type LineReader struct {
 	start   int // of the unread bytes
 	scanned int // how many of them hold no newline
 	err     error
+	giveUp  bool // at a line past MaxMessage, instead of skipping it
 }
 
 // NewLineReader returns a reader of r's lines.
@@ -50,6 +51,9 @@ func (l *LineReader) Next() ([]byte, error) {
 		}
 		if l.err != nil {
 			return nil, l.err
+		}
+		if len(unread) > MaxMessage && l.giveUp {
+			return nil, Oversized(unread)
 		}
 		if len(unread) > MaxMessage || head != nil && len(unread) > edge {
 			if head == nil {
@@ -80,6 +84,7 @@ func (l *LineReader) fill() {
 
 // Oversized describes a message past MaxMessage from its two ends.
 func Oversized(data []byte) *Invalid {
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("data:"))) // It may be a line of an event stream.
 	if len(data) > 2*edge {
 		data = slices.Concat(data[:edge], data[len(data)-edge:])
 	}
