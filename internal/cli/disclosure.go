@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/inventory"
 	"github.com/kitbag/kitbag/internal/redact"
 )
 
@@ -22,10 +23,15 @@ type disclosure struct {
 	Uses        []config.Use      `json:"uses"`
 	Inherits    string            `json:"inherits,omitempty"`
 	Login       string            `json:"login,omitempty"`
+	// Replaces is the source of the server that this one will shadow.
+	Replaces string `json:"replaces,omitempty"`
 }
 
-func disclose(s *config.Server, settings config.Settings) disclosure {
+func disclose(s *config.Server, inv *inventory.Inventory) disclosure {
 	d := disclosure{listedServer: listedServerOf(s), Line: s.Line, Description: s.Description, Uses: orNone(s.Uses())}
+	if displaced := inv.Displaced(s); displaced != nil {
+		d.Replaces = displaced.Source
+	}
 	show := func(written, masked string) string {
 		if s.Origin.Repository && hidesCode(written, masked) {
 			return written
@@ -59,7 +65,7 @@ func disclose(s *config.Server, settings config.Settings) disclosure {
 	switch inherit := s.Inheritance(); {
 	case inherit == config.InheritBase:
 		d.Inherits = "only basic variables, such as PATH and HOME"
-	case inherit == config.InheritAll && (!s.Origin.Repository || settings.EnvAllowlist == nil):
+	case inherit == config.InheritAll && (!s.Origin.Repository || inv.Settings.EnvAllowlist == nil):
 		d.Inherits = "your whole environment, secrets included"
 	case inherit == config.InheritAll:
 		d.Inherits = "your environment, with the secrets in mcp_env_allowlist"
@@ -138,6 +144,9 @@ func (a *app) printDisclosure(d disclosure) {
 	}
 	row("inherits", d.Inherits)
 	row("login", d.Login)
+	if d.Replaces != "" {
+		row("replaces", "the server of that name ("+a.shortPath(d.Replaces)+")")
+	}
 	row("skill", d.Skill)
 	row("says", d.Description)
 	if d.State != config.StateUntrusted {

@@ -74,7 +74,7 @@ func (a *app) trust(ctx context.Context, names []string, yes bool) error {
 	}
 	report := trustReport{Servers: []disclosure{}, Skills: []string{}, Tools: changedTools(ctx, session, names)}
 	for _, server := range selection.Servers {
-		report.Servers = append(report.Servers, disclose(server, inv.Settings))
+		report.Servers = append(report.Servers, disclose(server, inv))
 	}
 	for _, skill := range selection.Skills {
 		report.Skills = append(report.Skills, skill.Name)

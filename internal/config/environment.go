@@ -29,7 +29,7 @@ func isBaseName(name string) bool {
 func looksSecret(name, value string) bool {
 	upper := strings.ToUpper(name)
 	switch {
-	case isBaseName(name):
+	case isBaseName(name), upper == "KITBAG_CREDENTIALS": // That one only chooses where logins are kept.
 		return false
 	case redact.SecretName(name), upper == "DATABASE_URL", upper == "KUBECONFIG", upper == "SSH_AUTH_SOCK":
 		return true

@@ -129,11 +129,28 @@ func (in *installer) connect(ctx context.Context) error {
 		return err
 	}
 	if !in.DryRun {
+		if err := in.noteSwitchedOff(); err != nil {
+			return err
+		}
 		if candidates, err = in.tryOut(ctx, candidates); err != nil {
 			return err
 		}
 	}
 	return in.locked(ctx, func() error { return in.writeStubs(ctx, candidates) })
+}
+
+// noteSwitchedOff tells where the host's own settings keep it from starting kitbag.
+func (in *installer) noteSwitchedOff() error {
+	found, err := inventory.Load(in.Runtime.Sources)
+	if err != nil {
+		return err
+	}
+	for _, s := range found.Servers {
+		if s.Native && s.State == config.StateDisabled && !s.Adopted && in.host.serves(s.Origin.Entry, "") {
+			in.report.note("%s will not start kitbag: %s", in.host.dialect().Title, s.Problem)
+		}
+	}
+	return nil
 }
 
 // locked runs work as the only kitbag that edits. A dry run creates nothing, not even the lock.

@@ -273,3 +273,13 @@ func TestAKeyInCapitalsIsNotPassedOnAsAName(t *testing.T) {
 	m.install(Options{Host: "gemini"})
 	m.wantJSON(m.get(m.userFile("gemini"), "mcpServers", "kitbag", "env"), `{"MY_TOKEN": "${MY_TOKEN}"}`)
 }
+
+func TestInstallSaysWhenTheHostWillNotStartKitbag(t *testing.T) {
+	m := newMachine(t)
+	for allowed, warned := range map[string]bool{"db": true, "kitbag": false} {
+		m.write(m.userFile("gemini"), `{"mcp": {"allowed": ["`+allowed+`"]}}`)
+		if notes := m.install(Options{Host: "gemini"}).Notes; strings.Contains(strings.Join(notes, ""), "add it to that list") != warned {
+			t.Errorf("with %s allowed: %q", allowed, notes)
+		}
+	}
+}

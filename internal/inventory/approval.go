@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kitbag/kitbag/catalog"
 	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/skill"
 	"github.com/kitbag/kitbag/internal/trust"
@@ -81,6 +82,17 @@ func (inv *Inventory) Unapproved(names ...string) (Selection, error) {
 		}
 	}
 	return selection, err
+}
+
+// Displaced returns the entry in force that approving s would shadow, or nil.
+func (inv *Inventory) Displaced(s *config.Server) *config.Server {
+	for _, e := range inv.entries[slices.Index(inv.Servers, s)+1:] {
+		sameName := e.Name == s.Name && e.Skill == s.Skill || e.Tier == config.TierBuiltin && e.ID == catalog.ServerID(s.Name)
+		if sameName && e.counts() {
+			return e.Server
+		}
+	}
+	return nil
 }
 
 // named returns every entry and skill that one of the names stands for, or all where there are no names.

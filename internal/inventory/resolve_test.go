@@ -212,3 +212,11 @@ func TestDollarSignsInAnEnvFileStay(t *testing.T) {
 		}
 	}
 }
+
+func TestTheChoiceOfCredentialStoreIsNoSecret(t *testing.T) {
+	m := newMachine(t, "project/.mcp.json", servers("a", "x"))
+	m.TrustAll, m.Env["KITBAG_CREDENTIALS"] = true, "file"
+	if launch, env := m.resolve("a"); env["KITBAG_CREDENTIALS"] != "file" || len(launch.Withheld) > 0 {
+		t.Errorf("got %+v", launch)
+	}
+}
