@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/kitbag/kitbag/internal/inventory"
+	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/wire"
 )
 
@@ -170,7 +170,7 @@ func (s shape) diagnose(path string, value wire.Raw) *Error {
 	switch kind {
 	case "string":
 		if choices := s.spelledChoices(); choices != nil && !s.takesText(wire.Text(value)) {
-			return fault(didYouMean(inventory.Closest(wire.Text(value), choices)),
+			return fault(didYouMean(config.Closest(wire.Text(value), choices)),
 				"%s must be one of %s, not %.60s", path, someOf(choices), value)
 		}
 	case "array":
@@ -216,7 +216,7 @@ func (s shape) invitesOthers() bool {
 
 // meant lists the declared names, not given, that a name may be a typo of.
 func (s shape) meant(name string, given wire.Object) []string {
-	return inventory.Closest(name, slices.DeleteFunc(s.properties(), func(declared string) bool {
+	return config.Closest(name, slices.DeleteFunc(s.properties(), func(declared string) bool {
 		return given.Get(declared) != nil
 	}))
 }

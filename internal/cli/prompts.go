@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/engine"
-	"github.com/kitbag/kitbag/internal/inventory"
 	"github.com/kitbag/kitbag/internal/keeper"
 	"github.com/kitbag/kitbag/internal/wire"
 )
@@ -134,7 +134,7 @@ func (c *invocation) findPrompt(ctx context.Context, via route, target keeper.Ta
 	switch {
 	case !anew:
 		return c.findPrompt(ctx, via, target, true)
-	case !c.noValidate && len(inventory.Closest(target.Name, names)) > 0:
+	case !c.noValidate && len(config.Closest(target.Name, names)) > 0:
 		return nil, noSuch("prompt", target, names)
 	}
 	return promptSchema(nil), nil

@@ -10,9 +10,9 @@ import (
 
 	"github.com/kitbag/kitbag/catalog"
 	"github.com/kitbag/kitbag/internal/arguments"
+	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/engine"
 	"github.com/kitbag/kitbag/internal/index"
-	"github.com/kitbag/kitbag/internal/inventory"
 	"github.com/kitbag/kitbag/internal/keeper"
 	"github.com/kitbag/kitbag/internal/wire"
 )
@@ -195,7 +195,7 @@ func (v *survey) tool(ctx context.Context, via route, target keeper.Target) erro
 
 func noSuch(kind string, target keeper.Target, names []string) *commandError {
 	problem := fail(catalog.CodeNotFound, "server %q has no %s named %q", target.Server, kind, target.Name)
-	if similar := inventory.Closest(target.Name, names); len(similar) > 0 {
+	if similar := config.Closest(target.Name, names); len(similar) > 0 {
 		return problem.withHint("%s", didYouMean(similar))
 	}
 	return problem.withHint("`kitbag %ss %s` lists them", kind, target.Server)

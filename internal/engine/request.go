@@ -9,7 +9,6 @@ import (
 
 	"github.com/kitbag/kitbag/catalog"
 	"github.com/kitbag/kitbag/internal/config"
-	"github.com/kitbag/kitbag/internal/inventory"
 	"github.com/kitbag/kitbag/internal/upstream"
 	"github.com/kitbag/kitbag/internal/wire"
 )
@@ -159,7 +158,7 @@ func noSuchTool(server *config.Server, name string, offered []Tool) *Error {
 	for _, tool := range offered {
 		names = append(names, tool.Name)
 	}
-	if similar := inventory.Closest(name, names); len(similar) > 0 {
+	if similar := config.Closest(name, names); len(similar) > 0 {
 		failure.Hint = didYouMean(similar)
 	}
 	return failure

@@ -205,7 +205,7 @@ func (s *Session) noSuchServer(name string) *Error {
 	for _, server := range s.Servers() {
 		ids = append(ids, server.ID)
 	}
-	missing := &inventory.NotFoundError{Name: name, Suggestions: inventory.Closest(name, ids)}
+	missing := &inventory.NotFoundError{Name: name, Suggestions: config.Closest(name, ids)}
 	failure := &Error{Code: catalog.CodeNotFound, Message: fmt.Sprintf("there is no server named %.100q", name), Cause: missing}
 	switch {
 	case len(missing.Suggestions) > 0:

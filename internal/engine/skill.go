@@ -98,7 +98,7 @@ func (s *Session) noSuchSkill(name string) *Error {
 	}
 	failure := &Error{Code: catalog.CodeNotFound, Message: fmt.Sprintf("there is no skill named %.100q", name)}
 	server, _ := s.Server(name)
-	switch similar := inventory.Closest(name, names); {
+	switch similar := config.Closest(name, names); {
 	case server != nil && server.Skill != "":
 		failure.Hint = fmt.Sprintf("that is a server of the skill %q", server.Skill)
 	case server != nil:

@@ -36,11 +36,6 @@ func (e *AmbiguousError) Error() string {
 	return fmt.Sprintf("%q could be %s; use one of those names", e.Name, strings.Join(e.Choices, " or "))
 }
 
-// Closest returns up to three candidates that name may be a slip for, best first.
-func Closest(name string, candidates []string) []string {
-	return config.Closest(name, candidates)
-}
-
 // Find returns the entry in force for an id, a name as written, or skill/server, whatever its state.
 func (inv *Inventory) Find(name string) (*config.Server, error) {
 	// An unapproved entry is found only where nothing else answers to the name.
@@ -75,7 +70,7 @@ func (inv *Inventory) Find(name string) (*config.Server, error) {
 	for i, e := range inv.entries {
 		ids[i] = e.ID
 	}
-	return nil, &NotFoundError{"server", name, Closest(name, ids)}
+	return nil, &NotFoundError{"server", name, config.Closest(name, ids)}
 }
 
 func ambiguous(name string, found []*entry) error {
@@ -115,5 +110,5 @@ func (inv *Inventory) FindSkill(name string) (*skill.Skill, error) {
 			return found, nil
 		}
 	}
-	return nil, &NotFoundError{"skill", name, Closest(wanted, all)}
+	return nil, &NotFoundError{"skill", name, config.Closest(wanted, all)}
 }
