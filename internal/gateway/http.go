@@ -183,14 +183,15 @@ func (e *Endpoint) postLegacy(w http.ResponseWriter, r *http.Request, caller Cal
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
+	out := newStream(w)
 	defer context.AfterFunc(r.Context(), func() {
+		out.lose()
 		select {
 		case <-time.After(orphanTime):
 			cancel()
 		case <-ctx.Done():
 		}
 	})()
-	out := newStream(w)
 	request := &request{Message: m, out: out}
 	if batch != nil {
 		out.finish(http.StatusOK, s.respondAll(ctx, batch, out))

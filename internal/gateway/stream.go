@@ -120,6 +120,14 @@ func write(w http.ResponseWriter, data []byte) error {
 	return nil
 }
 
+// lose takes no more messages for a host that has gone, so that their senders
+// try another way.
+func (s *stream) lose() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.finished = true
+}
+
 // finish sends the answer, if there is one, and lets go of the response.
 func (s *stream) finish(status int, answer []byte) {
 	s.mu.Lock()

@@ -226,8 +226,16 @@ func (h *host) call(random *rand.Rand, server, tag string) outcome {
 		params["requestState"], params["inputResponses"] = response.Result.RequestState, answers
 		response, err = h.request(ctx, "tools/call", params)
 	}
+	if err != nil && tool == "ask" && ctx.Err() != nil {
+		return overdue
+	}
 	if err != nil {
 		return abandoned
+	}
+	// A refusal of a later round says nothing of the first. A server that has come
+	// back in the other era refuses it with a protocol error.
+	if params["requestState"] != nil && (response.Error != nil || response.Result.Meta.Failure.Error.Code != "") {
+		return unknown
 	}
 	return h.judge(response, tool, tag, want)
 }

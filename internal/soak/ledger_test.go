@@ -19,6 +19,8 @@ const (
 	unknown outcome = "outcome unknown"
 	// abandoned is a call that its host cancelled or was cut off from.
 	abandoned outcome = "abandoned"
+	// overdue is a call with a question that its host gave up; see questionPatience.
+	overdue outcome = "question overdue"
 )
 
 // ledger holds the hosts' side of each call. It never grows, so that the heap

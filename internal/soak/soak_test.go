@@ -17,6 +17,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/pprof"
 	"sync"
 	"testing"
 	"time"
@@ -81,7 +82,8 @@ func TestSoak(t *testing.T) {
 	heapAfter := liveHeap()
 	t.Logf("live heap: %d KB before, %d KB after", heapBefore>>10, heapAfter>>10)
 	if heapAfter > heapBefore+heapAllowance {
-		t.Errorf("the heap grew by %d KB", (heapAfter-heapBefore)>>10)
+		t.Errorf("the heap grew by %d KB; -artifacts keeps its profile", (heapAfter-heapBefore)>>10)
+		saveHeapProfile(t)
 	}
 
 	stop()
@@ -204,6 +206,13 @@ func listen(t *testing.T) net.Listener {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	return listener
+}
+
+func saveHeapProfile(t *testing.T) {
+	file, err := os.Create(filepath.Join(t.ArtifactDir(), "heap.pprof"))
+	check(t, err)
+	defer file.Close()
+	check(t, pprof.WriteHeapProfile(file))
 }
 
 func liveHeap() uint64 {
