@@ -104,7 +104,6 @@ func (s *Server) Serve(ctx context.Context) error {
 	}
 	s.endpoint.Close()
 	shutDown(server, lastWords)
-	<-failed
 	return nil
 }
 
