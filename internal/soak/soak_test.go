@@ -72,6 +72,7 @@ func TestSoak(t *testing.T) {
 
 	r.visitEveryServer()
 	r.awaitIdle(whenIdle)
+	stockGoroutines(300 * *sessions)
 	heapBefore, began := liveHeap(), time.Now()
 	r.storm()
 	t.Logf("%d calls over %d sessions at once took %v", *calls, *sessions, time.Since(began).Round(time.Millisecond))
@@ -206,6 +207,18 @@ func listen(t *testing.T) net.Listener {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	return listener
+}
+
+// stockGoroutines has Go make the records of that many goroutines. It reuses
+// them and never frees them, which would otherwise look like a leak.
+func stockGoroutines(count int) {
+	var all sync.WaitGroup
+	release := make(chan struct{})
+	for range count {
+		all.Go(func() { <-release })
+	}
+	close(release)
+	all.Wait()
 }
 
 func saveHeapProfile(t *testing.T) {
