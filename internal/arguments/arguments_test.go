@@ -239,3 +239,18 @@ func FuzzBuild(f *testing.F) {
 		}
 	})
 }
+
+func TestArgumentsPastTheLimitOfAMessageAreRefused(t *testing.T) {
+	for name, test := range map[string]struct{ stdin, want string }{
+		"as read": {strings.Repeat("a", wire.MaxMessage+1), "stdin is over the limit of 64 MB"},
+		"as JSON": {strings.Repeat("\x01", wire.MaxMessage/6+1), "as JSON the arguments are over the limit of 64 MB"},
+	} {
+		input, err := Read("", []string{"s=@-"}, Sources{Stdin: strings.NewReader(test.stdin)})
+		if err == nil {
+			_, err = input.Build(wire.Raw(everyKind))
+		}
+		if err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/kitbag/kitbag/catalog"
 	"github.com/kitbag/kitbag/internal/arguments"
@@ -25,9 +24,7 @@ func explain(err error) *commandError {
 	}
 	if theirs, ok := errors.AsType[*wire.Error](err); ok {
 		problem := fail(catalog.CodeProviderError, "the server answered with an error: %v", err)
-		if problem.RPC = theirs.Raw(); theirs.Data != nil {
-			problem.Message += fmt.Sprintf("\n%.2000s", theirs.Data)
-		}
+		problem.RPC = theirs.Raw()
 		return problem
 	}
 	if missing, ok := errors.AsType[*inventory.NotFoundError](err); ok {

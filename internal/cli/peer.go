@@ -12,7 +12,6 @@ import (
 	"sync"
 
 	"github.com/kitbag/kitbag/internal/arguments"
-	"github.com/kitbag/kitbag/internal/redact"
 	"github.com/kitbag/kitbag/internal/wire"
 )
 
@@ -25,7 +24,7 @@ type terminalPeer struct {
 
 func (p *terminalPeer) Notify(method string, params wire.Raw) {
 	if method != "notifications/progress" {
-		p.logger().Info(method, "server", p.server, "params", redact.Text(string(params)))
+		p.logger().Info(method, "server", p.server, "params", string(params))
 	} else if p.asking.TryLock() {
 		defer p.asking.Unlock()
 		p.errOut.showStatus(p.server + ": " + progressText(wire.Fields(params)))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kitbag/kitbag/catalog"
 	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/redact"
 	"github.com/kitbag/kitbag/internal/upstream"
 	"github.com/kitbag/kitbag/internal/wire"
 )
@@ -31,6 +32,8 @@ type Request struct {
 	// Sent is called once later requests can no longer overtake this one, or it
 	// has begun to wait for the user. It may be called again.
 	Sent func()
+	// Masker, if set, is given the masker of the server's secrets before the request is sent.
+	Masker func(*redact.Masker)
 
 	// Restarted is set by Do when the server has lost the state of earlier calls.
 	Restarted bool
@@ -237,6 +240,9 @@ func (s *Session) send(ctx context.Context, lease lease, rules policy, req *Requ
 	})
 	stateless := server.Transport != config.Stdio && conn.Hello().IsModern()
 	req.Restarted = req.Restarted || previous != 0 && previous != conn.serial && !stateless
+	if req.Masker != nil {
+		req.Masker(conn.masker)
+	}
 	result, err := conn.Do(ctx, out)
 	if _, failed := err.(*upstream.Failure); !failed { //nolint:errorlint // Never wrapped.
 		conn.answered.Store(true)

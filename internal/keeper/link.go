@@ -29,6 +29,9 @@ const (
 	noticeCancelled = "cancelled"
 )
 
+// How many messages may wait for an end that does not read.
+const outboxSize = 256
+
 var errHungUp = errors.New("the connection to the session was lost")
 
 // link is either end of a command's connection to its session: JSON-RPC lines
@@ -38,9 +41,8 @@ type link struct {
 	conn   net.Conn
 	answer func(ctx context.Context, method string, params wire.Object) (wire.Raw, error)
 	notice func(method string, params wire.Object)
+	outbox chan *wire.Message
 	closed chan struct{}
-
-	writing sync.Mutex
 
 	mu      sync.Mutex // guards the fields below
 	lastID  int64
@@ -50,7 +52,7 @@ type link struct {
 
 func newLink(conn net.Conn) *link {
 	return &link{
-		conn: conn, closed: make(chan struct{}),
+		conn: conn, outbox: make(chan *wire.Message, outboxSize), closed: make(chan struct{}),
 		waiting: map[string]chan *wire.Message{}, serving: map[string]context.CancelFunc{},
 		notice: func(string, wire.Object) {},
 		answer: func(_ context.Context, method string, _ wire.Object) (wire.Raw, error) {
@@ -71,6 +73,7 @@ func (l *link) run() {
 	defer cancel()
 	defer close(l.closed)
 	defer l.conn.Close()
+	handlers.Go(l.write)
 	for lines := wire.NewLineReader(l.conn); ; {
 		line, err := lines.Next()
 		if err != nil {
@@ -104,7 +107,7 @@ func (l *link) handler(ctx context.Context, request *wire.Message) func() {
 		if result == nil {
 			result = wire.Raw("null")
 		}
-		_ = l.send(&wire.Message{ID: request.ID, Result: result, Error: encodeError(err)}) // fails when nobody waits
+		l.send(ctx, &wire.Message{ID: request.ID, Result: result, Error: encodeError(err)})
 	}
 }
 
@@ -119,16 +122,34 @@ func (l *link) settle(m *wire.Message) {
 	}
 }
 
-func (l *link) send(m *wire.Message) error {
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	_, err := wire.Write(l.conn, m)
-	return err
+// write is alone in waiting for an end that is suspended.
+func (l *link) write() {
+	for {
+		select {
+		case m := <-l.outbox:
+			_, _ = wire.Write(l.conn, m) // Reading fails too, and ends the link.
+		case <-l.closed:
+			return
+		}
+	}
 }
 
-// Notify implements engine.Peer.
+// send gives up once nobody wants the message, which is when ctx or the link ends.
+func (l *link) send(ctx context.Context, m *wire.Message) {
+	select {
+	case l.outbox <- m:
+	case <-l.closed:
+	case <-ctx.Done():
+	}
+}
+
+// Notify implements engine.Peer. It runs where a server's answers to all its
+// callers are read, so it drops what a command is too far behind to take.
 func (l *link) Notify(method string, params wire.Raw) {
-	_ = l.send(&wire.Message{Method: method, Params: wire.Fields(params)}) // fails when nobody listens
+	select {
+	case l.outbox <- &wire.Message{Method: method, Params: wire.Fields(params)}:
+	default:
+	}
 }
 
 // Ask implements engine.Peer.
@@ -143,9 +164,7 @@ func (l *link) request(ctx context.Context, method string, params wire.Object) (
 	id := wire.Number(l.lastID)
 	l.waiting[string(id)] = reply
 	l.mu.Unlock()
-	if l.send(&wire.Message{ID: id, Method: method, Params: params}) != nil {
-		return nil, errHungUp
-	}
+	l.send(ctx, &wire.Message{ID: id, Method: method, Params: params})
 	select {
 	case m := <-reply:
 		return m.Result, decodeError(m.Error)
@@ -187,7 +206,7 @@ func encodeError(err error) *wire.Error {
 	}
 	ours, known := errors.AsType[*engine.Error](err)
 	if theirs, ok := errors.AsType[*wire.Error](err); ok && !known {
-		return &wire.Error{Data: wire.Object{}.With("rpc", theirs.Raw()).Raw()}
+		return &wire.Error{Message: err.Error(), Data: wire.Object{}.With("rpc", theirs.Raw()).Raw()}
 	}
 	if !known {
 		ours = &engine.Error{Code: catalog.CodeInvalidArgument, Message: err.Error()}
@@ -202,7 +221,7 @@ func decodeError(sent *wire.Error) error {
 	}
 	data := wire.Fields(sent.Data)
 	if m, invalid := wire.Parse(wire.Object{}.With("jsonrpc", wire.String("2.0")).With("error", data.Get("rpc")).Raw()); invalid == nil {
-		return m.Error
+		return &refusalError{m.Error, sent.Message}
 	}
 	return &engine.Error{Code: catalog.Code(data.Text("code")), Message: sent.Message, Hint: data.Text("hint")}
 }

@@ -145,7 +145,7 @@ func (l *Local) Schema(ctx context.Context, tool Target, anew bool) (wire.Raw, e
 	return found.InputSchema, nil
 }
 
-// Do sends a request, at most once.
+// Do sends a request, at most once. The caller must have a Peer.
 func (l *Local) Do(ctx context.Context, name, method string, params wire.Object) (Answer, error) {
 	ctx, cancel := l.bound(ctx)
 	defer cancel()
@@ -154,9 +154,10 @@ func (l *Local) Do(ctx context.Context, name, method string, params wire.Object)
 		return Answer{}, err
 	}
 	l.using(server)
-	request := &engine.Request{Method: method, Params: params, Client: l.client(), Peer: l.caller.Peer}
+	peer := &maskingPeer{Peer: l.caller.Peer}
+	request := &engine.Request{Method: method, Params: params, Client: l.client(), Peer: peer, Masker: peer.masker.Store}
 	result, err := l.session.Do(ctx, server, request)
-	return Answer{Result: result, Restarted: request.Restarted}, err
+	return Answer{Result: result, Restarted: request.Restarted}, peer.describe(err)
 }
 
 func (l *Local) client() *wire.Client {

@@ -111,7 +111,7 @@ func (c *command) answer(ctx context.Context, method string, params wire.Object)
 	case method == methodDo:
 		answer, err := local.Do(ctx, params.Text("server"), params.Text("method"), params.Object("params"))
 		if answer.Restarted {
-			c.link.Notify(noticeRestarted, nil)
+			c.link.send(ctx, &wire.Message{Method: noticeRestarted})
 		}
 		return answer.Result, err
 	}
