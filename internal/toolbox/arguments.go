@@ -24,8 +24,8 @@ func invalid(hint, format string, args ...any) *engine.Error {
 }
 
 // readArguments takes what models really send: null or "" for a parameter that
-// they do not use, and numbers and objects as text. An unknown name is refused,
-// or a tool would run without the arguments that were meant for it.
+// they do not use, numbers and objects as text, and text as a number. An unknown
+// name is refused, or a tool would run without the arguments meant for it.
 func readArguments(tool fixedTool, raw wire.Raw) (arguments, error) {
 	var names []string
 	for _, field := range tool.fields {
@@ -84,6 +84,9 @@ func asType(field catalog.Field, value wire.Raw) (wire.Raw, error) {
 			return wire.Marshal(object), nil // on one line, as stdio needs
 		}
 	default:
+		if '0' <= value[0] && value[0] <= '9' {
+			return wire.String(text), nil
+		}
 		if value[0] != '"' {
 			return nil, invalid("", "%s must be a string, not %.100s", field.Name, value)
 		}

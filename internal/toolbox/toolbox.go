@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/kitbag/kitbag/catalog"
@@ -37,6 +38,8 @@ type Box struct {
 	session *engine.Session
 	options Options
 	results resultStore
+	// restarted holds the ids of servers whose restart no result has told of yet.
+	restarted sync.Map
 }
 
 // New starts nothing.

@@ -32,6 +32,9 @@ func (b *Box) useServer(ctx context.Context, args arguments, call *engine.Reques
 		return nil, b.pointToDirectTool(ctx, server, args.Text("tool_name"))
 	}
 	result, err := b.session.Do(ctx, server, req)
+	if req.Restarted {
+		b.restarted.Store(server.ID, true)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -44,10 +47,13 @@ func (b *Box) useServer(ctx context.Context, args arguments, call *engine.Reques
 	case "prompts/get":
 		result = asContent(result, "messages", messageBlocks)
 	}
+	if pattern != nil && wire.Fields(result).True("isError") {
+		pattern = nil // It was written for the result that was hoped for, and would hide the reason.
+	}
 	result = b.reduce(result, cmp.Or(server.MaxOutput, maxText), pattern)
-	if req.Restarted {
+	if _, untold := b.restarted.LoadAndDelete(server.ID); untold {
 		object := wire.Fields(result)
-		restart := notice(fmt.Sprintf("server %q was restarted before this call, and has lost the state of earlier ones.", server.ID))
+		restart := notice(fmt.Sprintf("server %q was restarted, and has lost the state of the calls before that.", server.ID))
 		result = object.With("content", wire.Array(append(object.Array("content"), restart))).Raw()
 	}
 	return result, nil
@@ -77,6 +83,7 @@ func requestFor(args arguments, call *engine.Request) (*engine.Request, error) {
 		}
 		req.Method, req.Params = "resources/read", req.Params.With("uri", target)
 	case "prompt_name":
+		values = slices.DeleteFunc(values, func(member wire.Member) bool { return string(member.Value) == "null" })
 		for i, member := range values { // A prompt's arguments are all strings.
 			if member.Value[0] != '"' {
 				values[i].Value = wire.String(string(member.Value))

@@ -149,6 +149,35 @@ func TestTheAgentIsToldThatStateWasLost(t *testing.T) {
 	}
 }
 
+func TestARestartIsToldThoughTheCallAfterItFails(t *testing.T) {
+	box := skillBox(t, testserver.Config{})
+	run(t, box, "skill_mcp", `{"mcp_name":"test","tool_name":"crash"}`)
+	const refused = `{"mcp_name":"test","tool_name":"raw","arguments":{"error":"{\"code\":7,\"message\":\"no page\"}"}}`
+	if _, err := box.Call(t.Context(), "skill_mcp", toolCall("skill_mcp", refused)); err == nil {
+		t.Fatal("the server's error was lost")
+	}
+	wantAll(t, run(t, box, "skill_mcp", `{"mcp_name":"test","tool_name":"count"}`).text, "was restarted")
+}
+
+func TestGrepDoesNotHideWhyAToolFailed(t *testing.T) {
+	const failed = `{"content":[{"type":"text","text":"disk full"}],"isError":true}`
+	got := run(t, skillBox(t, testserver.Config{}), "skill_mcp", `{"mcp_name":"test","tool_name":"raw","grep":"title","arguments":{"result":`+string(wire.String(failed))+`}}`)
+	if string(got.Raw()) != failed {
+		t.Errorf("got %s", got.Raw())
+	}
+}
+
+func TestANumberServesWhereTextIsExpected(t *testing.T) {
+	got := run(t, skillBox(t, testserver.Config{}), "skill_mcp", `{"mcp_name":"test","tool_name":"echo","grep":404,"arguments":{"text":"200\n404"}}`)
+	wantAll(t, got.text, "2@4: 404")
+}
+
+func TestAPromptsNullArgumentIsLeftOut(t *testing.T) {
+	journal := newJournal(t)
+	run(t, skillBox(t, testserver.Config{Journal: journal}), "skill_mcp", `{"mcp_name":"test","prompt_name":"greet","arguments":{"who":"me","tone":null}}`)
+	wantAll(t, strings.Join(journal.Received("prompts/get"), ""), `"arguments":{"who":"me"}`)
+}
+
 func TestADirectToolIsNamedNotCalled(t *testing.T) {
 	journal := newJournal(t)
 	runtime := home{}.withServers(object{"test": testserver.Config{Journal: journal}.Entry(nil)}).open(t)
