@@ -45,11 +45,14 @@ func (p peer) Notify(method string, params wire.Raw) {
 }
 
 func (p peer) Ask(ctx context.Context, method string, params wire.Raw) (wire.Raw, error) {
-	answer := p.options.Elicit
-	if method == "sampling/createMessage" {
+	var answer func(context.Context, wire.Raw) (wire.Raw, error)
+	switch method {
+	case "elicitation/create":
+		answer = p.options.Elicit
+	case "sampling/createMessage":
 		answer = p.options.Sample
 	}
-	if answer == nil || method == "roots/list" {
+	if answer == nil {
 		return nil, wire.Errorf(wire.CodeMethodNotFound, "this client does not answer %s", method)
 	}
 	result, err := answer(ctx, params)

@@ -182,6 +182,19 @@ func TestServersReachTheHarness(t *testing.T) {
 	}
 }
 
+func TestElicitIsGivenOnlyElicitations(t *testing.T) {
+	session := openWith(t, testserver.Config{Era: "legacy"}).Session(kitbag.SessionOptions{
+		Elicit: func(context.Context, json.RawMessage) (json.RawMessage, error) {
+			return []byte(`{"action":"accept"}`), nil
+		},
+	})
+	for _, method := range []string{"roots/list", "vendor/confirm"} {
+		if got := call(t, session, "ask", `{"method":"`+method+`"}`).Text(); !strings.Contains(got, "-32601") {
+			t.Errorf("%s was answered %s", method, got)
+		}
+	}
+}
+
 func TestACallThatIsGivenUpHasAnUnknownOutcome(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	session := openWith(t, testserver.Config{}).Session(kitbag.SessionOptions{Notify: func(string, json.RawMessage) { cancel() }})
