@@ -80,7 +80,7 @@ server to revoke it. SERVER is a name or a URL.`,
 		Example: `  kitbag logout linear
   kitbag logout https://mcp.example.com/mcp --all`,
 		Args:              takes(1, 1),
-		ValidArgsFunction: a.completeServers,
+		ValidArgsFunction: onlyFirst(a.completeServers),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			subject, err := a.findLoginSubject(args[0])
 			if err != nil {

@@ -47,7 +47,7 @@ gives a non-zero exit code.`,
 		ValidArgsFunction: a.completeServers,
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.doctor(cmd.Context(), args, timeout) },
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", 0, "call a server hung after this `TIME` (default its own limit, or 15s)")
+	cmd.Flags().Var((*timeLimit)(&timeout), "timeout", "call a server hung after this `TIME` (default its own limit, or 15s)")
 	return cmd
 }
 
@@ -120,7 +120,7 @@ func examine(ctx context.Context, session *engine.Session, server *config.Server
 
 func (c *checkup) start(ctx context.Context, session *engine.Session, server *config.Server, timeout time.Duration) error {
 	if own := cmp.Or(server.StartupTimeout, server.Timeout); timeout > 0 || own == nil || *own == 0 {
-		timeout = cmp.Or(max(timeout, 0), doctorPatience)
+		timeout = cmp.Or(timeout, doctorPatience)
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v (%w)", timeout, context.DeadlineExceeded))
 		defer cancel()
@@ -195,7 +195,9 @@ func (a *app) printCheckup(c checkup, nameWidth int) {
 	heading.add(bold(cmp.Or(c.Server, a.shortPath(c.File))), status, dim(c.Summary))
 	a.out.table(heading)
 	for _, f := range c.Faults {
-		a.out.paragraph(plain("    "), f.Message)
+		if !f.saysOnlyItsKind(c.Server) {
+			a.out.paragraph(plain("    "), f.Message)
+		}
 		if f.Fix != "" {
 			a.out.paragraph(yellow("    fix: "), a.withInvocation(f.Fix))
 		}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kitbag/kitbag/catalog"
@@ -89,11 +89,17 @@ func (a *app) report(ctx context.Context, err error) int {
 
 // wantsJSON also holds when parsing failed before it reached --json.
 func (a *app) wantsJSON() bool {
-	flags := a.args
-	if end := slices.Index(flags, "--"); end >= 0 {
-		flags = flags[:end]
+	wanted := a.json
+	for _, arg := range a.args {
+		if arg == "--" {
+			break
+		}
+		if name, value, given := strings.Cut(arg, "="); name == "--json" {
+			on, _ := strconv.ParseBool(value)
+			wanted = on || !given
+		}
 	}
-	return a.json || slices.Contains(flags, "--json")
+	return wanted
 }
 
 // warn tells the user of something that does not stop the command.

@@ -37,6 +37,11 @@ const (
 	faultUnreachable = "unreachable"
 )
 
+// saysOnlyItsKind reports whether the message would repeat the heading above it.
+func (f fault) saysOnlyItsKind(server string) bool {
+	return f.Message == "it needs approval" || f.Message == server+" needs a login"
+}
+
 // configFault takes apart a problem, which is written "cause; fix".
 func configFault(problem string) fault {
 	f := fault{Kind: faultConfig, Message: problem, exit: exitUsage}

@@ -71,26 +71,48 @@ func (a *app) list() error {
 			Warnings []string       `json:"warnings"`
 		}{servers, orNone(found.Warnings)})
 	}
-	listing, problems := table{header: []string{"SERVER", "STATE", "FROM", "RUNS"}}, table{}
-	said := map[string]bool{}
+	listing := table{header: []string{"SERVER", "STATE", "FROM", "RUNS"}}
 	for _, s := range servers {
 		listing.add(plain(s.ID), stateSpan(s.State), plain(a.originOf(s)), plain(s.target()))
-		// Every host that kitbag is installed in has a self entry, and there is nothing to mend in it.
-		if s.Problem != "" && s.State != config.StateSelf && !said[s.ID+s.Problem] {
-			said[s.ID+s.Problem] = true
-			problems.add(plain(s.ID+":"), plain(s.Problem))
-		}
 	}
 	a.out.table(listing)
-	if len(problems.rows) > 0 {
-		a.out.printf("\n")
-		a.out.table(problems)
-	}
+	a.printProblems(servers)
 	for _, warning := range found.Warnings {
 		a.warn("%s", warning)
 	}
 	a.suggest("%s", nextAfterList(servers))
 	return nil
+}
+
+// printProblems says each problem once, after the ids of all that have it.
+func (a *app) printProblems(servers []listedServer) {
+	const anyServer = " SERVER`"
+	var problems []string
+	ids := map[string][]string{}
+	for _, s := range servers {
+		// Every host that kitbag is installed in has a self entry, and there is nothing to mend in it.
+		if s.Problem == "" || s.State == config.StateSelf {
+			continue
+		}
+		problem := strings.ReplaceAll(s.Problem, " "+s.ID+"`", anyServer)
+		if ids[problem] == nil {
+			problems = append(problems, problem)
+		}
+		ids[problem] = append(ids[problem], s.ID)
+	}
+	if len(problems) > 0 {
+		a.out.printf("\n")
+	}
+	for _, problem := range problems {
+		sharers := slices.Compact(slices.Sorted(slices.Values(ids[problem])))
+		if len(sharers) == 1 {
+			problem = strings.ReplaceAll(problem, anyServer, " "+sharers[0]+"`")
+		} else if rest, ok := strings.CutPrefix(problem, "it "); ok {
+			problem = "each " + rest
+		}
+		text := oneLine(strings.Join(sharers, ", ") + ": " + problem)
+		a.out.printf("%s\n", strings.Join(wrap(text, a.out.room(2)), "\n  "))
+	}
 }
 
 func (s listedServer) target() string {

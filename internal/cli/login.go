@@ -28,7 +28,7 @@ or from stdin instead.`,
   kitbag login https://mcp.example.com/mcp --account work
   kitbag login search < key.txt`,
 		Args:              takes(1, 1),
-		ValidArgsFunction: a.completeServers,
+		ValidArgsFunction: onlyFirst(a.completeServers),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			subject, err := a.findLoginSubject(args[0])

@@ -31,7 +31,7 @@ the login that server uses, and exits 4 if there is none.`,
 		Example: `  kitbag auth
   kitbag auth linear --json`,
 		Args:              takes(0, 1),
-		ValidArgsFunction: a.completeServers,
+		ValidArgsFunction: onlyFirst(a.completeServers),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			report := &loginReport{Logins: []loginRow{}, Warnings: []string{}}
 			var err error
@@ -95,8 +95,8 @@ func (a *app) addAllLogins(report *loginReport) error {
 
 func (a *app) printLogins(report *loginReport) {
 	if len(report.Logins) == 0 {
-		a.out.printf("No logins found.\n")
-		a.suggest("kitbag login SERVER")
+		a.nothing("logins")
+		a.suggest("`kitbag login SERVER` logs in to a remote server")
 	} else {
 		t := table{header: []string{"SERVER", "ACCOUNT", "KIND", "EXPIRES", "KEPT IN", "SCOPES"}}
 		for _, row := range report.Logins {

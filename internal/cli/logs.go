@@ -44,6 +44,9 @@ host or command. Secrets are masked, and about the last megabyte is kept.`,
 }
 
 func (a *app) logs(ctx context.Context, name string, last int, follow bool) error {
+	if last < 0 {
+		return usageError("--lines is negative").withHint("0 shows all")
+	}
 	found, err := a.inventory()
 	if err != nil {
 		return err

@@ -3,10 +3,13 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/spf13/pflag"
 )
 
 // process is all that one run takes from the operating system.
@@ -36,6 +39,10 @@ func run(ctx context.Context, p process) int {
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, p.args...)) // never nil, or cobra reads os.Args
 	if err := root.ExecuteContext(ctx); err != nil {
+		// Cobra calls no FlagErrorFunc for a flag that it meets on its way to the command.
+		if errors.As(err, new(*pflag.NotExistError)) {
+			err = flagError(root, err)
+		}
 		return a.report(ctx, err)
 	}
 	if a.out.err != nil {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strings"
 	"sync"
@@ -54,14 +55,27 @@ func (a *app) capabilities() wire.Raw {
 }
 
 func registerTimeout(cmd *cobra.Command, timeout *time.Duration) {
-	cmd.Flags().DurationVar(timeout, "timeout", 0, "give up after this `TIME`, such as 30s or 5m")
+	cmd.Flags().Var((*timeLimit)(timeout), "timeout", "give up after this `TIME`, such as 30s or 5m")
 }
+
+// timeLimit is the value of a --timeout flag.
+type timeLimit time.Duration
+
+func (l *timeLimit) Set(typed string) error {
+	limit, err := time.ParseDuration(typed)
+	if err != nil || limit < 0 {
+		return errors.New("give a length of time with its unit, such as 30s or 5m")
+	}
+	*l = timeLimit(limit)
+	return nil
+}
+
+func (l *timeLimit) String() string { return time.Duration(*l).String() }
+
+func (*timeLimit) Type() string { return "duration" }
 
 // reach opens the route to a server, and finds it in SERVER or SERVER.NAME.
 func (a *app) reach(ctx context.Context, written string, timeout time.Duration) (route, keeper.Target, error) {
-	if timeout < 0 {
-		return nil, keeper.Target{}, usageError("--timeout is negative")
-	}
 	peer := &terminalPeer{app: a}
 	via, err := a.route(ctx, keeper.Caller{Capabilities: a.capabilities(), Timeout: timeout, Peer: peer})
 	if err != nil {

@@ -49,7 +49,7 @@ coding agent through one endpoint.`,
 			if showVersion {
 				return a.printVersion()
 			}
-			return cmd.Help()
+			return showCommands(cmd, nil)
 		},
 	}
 	root.SetIn(a.stdin)
@@ -92,8 +92,16 @@ func addGroup(root *cobra.Command, title string, commands []*cobra.Command) {
 func rejectUnknownSubcommands(cmd *cobra.Command) {
 	if cmd.HasSubCommands() && !cmd.Runnable() {
 		cmd.Args = noSuchCommand
-		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		cmd.RunE = showCommands
 	}
+}
+
+// showCommands runs a command that only holds others. Its help is no answer to a script that asked for JSON.
+func showCommands(cmd *cobra.Command, _ []string) error {
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		return usageError("missing command").withHint("`%s --help` lists the commands", cmd.CommandPath())
+	}
+	return cmd.Help()
 }
 
 func noSuchCommand(cmd *cobra.Command, args []string) error {
@@ -124,11 +132,15 @@ func takes(least, most int) cobra.PositionalArgs {
 }
 
 func flagError(cmd *cobra.Command, err error) error {
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && cmd.HasParent() {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		if flag := cmd.Root().Flags().Lookup(unknown.GetSpecifiedName()); flag != nil {
 			placeholder, _ := pflag.UnquoteUsage(flag)
+			name := "COMMAND"
+			if cmd.HasParent() {
+				name = commandName(cmd)
+			}
 			return usageError("--%s goes before the command's name", flag.Name).
-				withHint("kitbag %s %s …", strings.TrimSpace("--"+flag.Name+" "+placeholder), commandName(cmd))
+				withHint("kitbag %s %s …", strings.TrimSpace("--"+flag.Name+" "+placeholder), name)
 		}
 	}
 	return usageError("%v", err).withHint("`%s --help` lists the flags", cmd.CommandPath())

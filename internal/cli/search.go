@@ -14,7 +14,7 @@ import (
 const searchPatience = 30 * time.Second
 
 func (a *app) searchCommand() *cobra.Command {
-	var query engine.Query
+	query := engine.Query{Wait: searchPatience}
 	cmd := &cobra.Command{
 		Use:   "search QUERY",
 		Short: "Find tools by what they do",
@@ -29,7 +29,7 @@ skills' servers that were never listed are found by their descriptions.`,
 	}
 	cmd.Flags().IntVar(&query.Limit, "limit", 10, "show at most `N` results")
 	cmd.Flags().StringVar(&query.Server, "server", "", "search only this `SERVER`")
-	cmd.Flags().DurationVar(&query.Wait, "timeout", searchPatience, "wait this `TIME` for servers that were never listed")
+	cmd.Flags().Var((*timeLimit)(&query.Wait), "timeout", "wait this `TIME` for servers that were never listed")
 	return cmd
 }
 
