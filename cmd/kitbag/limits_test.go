@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -106,13 +105,7 @@ func TestAHostsMessagePastALimitIsRefusedOverStdio(t *testing.T) {
 func TestAHostsMessagePastALimitIsRefusedOverHTTP(t *testing.T) {
 	w := newWorld(t)
 	w.configure(object{})
-	h := w.start("serve", "--http", "0", "--no-auth")
-	defer func() { w.check(h.cmd.Process.Kill()) }()
-	var url string
-	w.eventually("it listens", func() bool {
-		url = regexp.MustCompile(`http://\S+/mcp`).FindString(h.stderr.String())
-		return url != ""
-	})
+	h, url := w.serveHTTP()
 	post := func(body io.Reader) string {
 		response, err := (&http.Client{Timeout: patience}).Post(url, "application/json", body)
 		w.check(err)
