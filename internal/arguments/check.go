@@ -170,7 +170,7 @@ func (s shape) diagnose(path string, value wire.Raw) *Error {
 	switch kind {
 	case "string":
 		if choices := s.spelledChoices(); choices != nil && !s.takesText(wire.Text(value)) {
-			return fault(didYouMean(config.Closest(wire.Text(value), choices)),
+			return fault(config.DidYouMean(config.Closest(wire.Text(value), choices)),
 				"%s must be one of %s, not %.60s", path, someOf(choices), value)
 		}
 	case "array":
@@ -222,7 +222,7 @@ func (s shape) meant(name string, given wire.Object) []string {
 }
 
 func (s shape) unknown(path, name string, given wire.Object) *Error {
-	return fault(didYouMean(s.meant(name, given)), "unknown argument %q", join(path, name))
+	return fault(config.DidYouMean(s.meant(name, given)), "unknown argument %q", join(path, name))
 }
 
 // reword turns the validator's trail of subschemas into the argument's name.
@@ -255,11 +255,4 @@ func someOf(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 	}
 	return strings.Join(names, ", ")
-}
-
-func didYouMean(names []string) string {
-	if len(names) == 0 {
-		return ""
-	}
-	return "did you mean " + strings.Join(names, " or ") + "?"
 }

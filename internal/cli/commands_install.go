@@ -137,7 +137,7 @@ func (a *app) completeInstallOptions(options *install.Options, args []string) (e
 		return usageError("missing argument").withHint(hostsHelp)
 	case len(args) > 0 && !slices.Contains(install.Hosts(), args[0]):
 		return fail(catalog.CodeNotFound, "kitbag cannot install itself in %q", args[0]).
-			withHint("%s", strings.TrimSpace(didYouMean(config.Closest(args[0], install.Hosts()))+" "+hostsHelp))
+			withHint("%s", strings.TrimSpace(config.DidYouMean(config.Closest(args[0], install.Hosts()))+" "+hostsHelp))
 	case len(args) > 0:
 		options.Host, options.Servers = args[0], args[1:]
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kitbag/kitbag/catalog"
 	"github.com/kitbag/kitbag/internal/arguments"
+	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/engine"
 	"github.com/kitbag/kitbag/internal/inventory"
 	"github.com/kitbag/kitbag/internal/oauth"
@@ -30,7 +31,7 @@ func explain(err error) *commandError {
 	if missing, ok := errors.AsType[*inventory.NotFoundError](err); ok {
 		problem := fail(catalog.CodeNotFound, "there is no %s called %q", missing.Kind, missing.Name)
 		if len(missing.Suggestions) > 0 {
-			return problem.withHint("%s", didYouMean(missing.Suggestions))
+			return problem.withHint("%s", config.DidYouMean(missing.Suggestions))
 		}
 		return problem.withHint("`kitbag %s` shows them all", map[string]string{"server": "list", "skill": "skills"}[missing.Kind])
 	}

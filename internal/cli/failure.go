@@ -139,10 +139,3 @@ func (a *app) asInvoked() string {
 func (a *app) withInvocation(advice string) string {
 	return strings.ReplaceAll(advice, "`kitbag ", "`"+a.asInvoked()+" ")
 }
-
-func didYouMean(names []string) string {
-	if len(names) == 0 {
-		return ""
-	}
-	return "did you mean " + strings.Join(names, " or ") + "?"
-}

@@ -2,12 +2,12 @@ package cli
 
 import (
 	"context"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/engine"
+	"github.com/kitbag/kitbag/internal/index"
 	"github.com/kitbag/kitbag/internal/keeper"
 	"github.com/kitbag/kitbag/internal/wire"
 )
@@ -28,7 +28,7 @@ func (v *survey) prompts(ctx context.Context, args []string) error {
 	}
 	for _, raw := range prompts {
 		prompt := wire.Fields(raw)
-		v.printSignature(prompt.Text("server"), promptSignature(prompt), prompt.Text("description"))
+		v.printSignature(prompt.Text("server"), index.PromptSignature(prompt), prompt.Text("description"))
 	}
 	if len(prompts) == 0 {
 		v.nothing("prompts")
@@ -36,18 +36,6 @@ func (v *survey) prompts(ctx context.Context, args []string) error {
 		v.suggest("`kitbag prompt SERVER.NAME key=value` prints a prompt")
 	}
 	return nil
-}
-
-func promptSignature(prompt wire.Object) string {
-	var names []string
-	for _, raw := range prompt.Array("arguments") {
-		if argument := wire.Fields(raw); argument.True("required") {
-			names = append(names, argument.Text("name"))
-		} else {
-			names = append(names, argument.Text("name")+"?")
-		}
-	}
-	return prompt.Text("name") + "(" + strings.Join(names, ", ") + ")"
 }
 
 // promptSchema describes a prompt's arguments, all strings, as a tool's are described.

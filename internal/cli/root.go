@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/kitbag/kitbag/internal/config"
 )
 
 // wideningFlags widen what may run. They are accepted only before the
@@ -111,7 +113,7 @@ func noSuchCommand(cmd *cobra.Command, args []string) error {
 	cmd.SuggestionsMinimumDistance = 2
 	problem := usageError("unknown command %q", args[0])
 	if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
-		return problem.withHint("%s", didYouMean(similar))
+		return problem.withHint("%s", config.DidYouMean(similar))
 	}
 	return problem.withHint("`%s --help` lists the commands", cmd.CommandPath())
 }

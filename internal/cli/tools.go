@@ -196,7 +196,7 @@ func (v *survey) tool(ctx context.Context, via route, target keeper.Target) erro
 func noSuch(kind string, target keeper.Target, names []string) *commandError {
 	problem := fail(catalog.CodeNotFound, "server %q has no %s named %q", target.Server, kind, target.Name)
 	if similar := config.Closest(target.Name, names); len(similar) > 0 {
-		return problem.withHint("%s", didYouMean(similar))
+		return problem.withHint("%s", config.DidYouMean(similar))
 	}
 	return problem.withHint("`kitbag %ss %s` lists them", kind, target.Server)
 }

@@ -66,6 +66,14 @@ func Closest(name string, candidates []string) []string {
 	return near[:min(len(near), 3)]
 }
 
+// DidYouMean offers names in place of a slip, or is "" when there are none.
+func DidYouMean(names []string) string {
+	if len(names) == 0 {
+		return ""
+	}
+	return "did you mean " + strings.Join(names, " or ") + "?"
+}
+
 // misspelling returns the known key that key is a slip for, or "".
 func misspelling(key string, known []string) string {
 	best, least := "", 0

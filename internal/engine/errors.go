@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/kitbag/kitbag/catalog"
 	"github.com/kitbag/kitbag/internal/config"
@@ -43,8 +42,6 @@ func (e *Error) Error() string { return e.Message }
 func (e *Error) Unwrap() error { return e.Cause }
 
 func label(server *config.Server) string { return fmt.Sprintf("server %q", server.Label()) }
-
-func didYouMean(names []string) string { return "did you mean " + strings.Join(names, " or ") + "?" }
 
 func deniedByPolicy(what string) *Error {
 	return &Error{

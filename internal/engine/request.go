@@ -162,7 +162,7 @@ func noSuchTool(server *config.Server, name string, offered []Tool) *Error {
 		names = append(names, tool.Name)
 	}
 	if similar := config.Closest(name, names); len(similar) > 0 {
-		failure.Hint = didYouMean(similar)
+		failure.Hint = config.DidYouMean(similar)
 	}
 	return failure
 }

@@ -209,7 +209,7 @@ func (s *Session) noSuchServer(name string) *Error {
 	failure := &Error{Code: catalog.CodeNotFound, Message: fmt.Sprintf("there is no server named %.100q", name), Cause: missing}
 	switch {
 	case len(missing.Suggestions) > 0:
-		failure.Hint = didYouMean(missing.Suggestions)
+		failure.Hint = config.DidYouMean(missing.Suggestions)
 	case s.options.Serving:
 		failure.Hint = "list_servers names the servers"
 	default:

@@ -104,7 +104,7 @@ func (s *Session) noSuchSkill(name string) *Error {
 	case server != nil:
 		failure.Hint = fmt.Sprintf("that is a server, and needs no skill: search_tools(server=%q) or `kitbag tools %[1]s` lists its tools", server.ID)
 	case len(similar) > 0:
-		failure.Hint = didYouMean(similar)
+		failure.Hint = config.DidYouMean(similar)
 	case len(names) > 0:
 		failure.Hint = "the skills are " + index.Summary(strings.Join(names, ", "), failureLength)
 	default:
@@ -137,7 +137,7 @@ func describeServer(text *strings.Builder, offered *Catalog) {
 	}
 	describeItems(text, "Resources", offered.Resources, func(item wire.Object) string { return item.Text("uri") })
 	describeItems(text, "Resource templates", offered.Templates, func(item wire.Object) string { return item.Text("uriTemplate") })
-	describeItems(text, "Prompts", offered.Prompts, promptSignature)
+	describeItems(text, "Prompts", offered.Prompts, index.PromptSignature)
 	for _, withheld := range offered.Withheld {
 		fmt.Fprintf(text, "\nThe tool %.100q is withheld: %s\n", withheld.Tool, withheld.Reason)
 	}
@@ -162,17 +162,4 @@ func describeItems(text *strings.Builder, heading string, items []wire.Raw, name
 		}
 		fmt.Fprintf(text, "- %s\n", line)
 	}
-}
-
-func promptSignature(prompt wire.Object) string {
-	var names []string
-	for _, raw := range prompt.Array("arguments") {
-		argument := wire.Fields(raw)
-		name := argument.Text("name")
-		if !argument.True("required") {
-			name += "?"
-		}
-		names = append(names, name)
-	}
-	return prompt.Text("name") + "(" + strings.Join(names, ", ") + ")"
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/kitbag/kitbag/internal/wire"
 )
 
 // A signature is for choosing a tool, so it stays short whatever the schema.
@@ -33,6 +35,20 @@ func Signature(t Tool) string {
 		parameters = append(parameters[:maxParameters], fmt.Sprintf("…%d more", extra))
 	}
 	return t.Name + "(" + strings.Join(parameters, ", ") + ")"
+}
+
+// PromptSignature is Signature for a prompt, whose arguments are all strings: review(patch, tone?).
+func PromptSignature(prompt wire.Object) string {
+	var names []string
+	for _, raw := range prompt.Array("arguments") {
+		argument := wire.Fields(raw)
+		name := argument.Text("name")
+		if !argument.True("required") {
+			name += "?"
+		}
+		names = append(names, name)
+	}
+	return prompt.Text("name") + "(" + strings.Join(names, ", ") + ")"
 }
 
 func sketchType(refs *references, schema *node, depth int) string {

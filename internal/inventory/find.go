@@ -20,7 +20,7 @@ type NotFoundError struct {
 func (e *NotFoundError) Error() string {
 	message := fmt.Sprintf("there is no %s called %q", e.Kind, e.Name)
 	if len(e.Suggestions) > 0 {
-		message += "; did you mean " + strings.Join(e.Suggestions, " or ") + "?"
+		message += "; " + config.DidYouMean(e.Suggestions)
 	}
 	return message
 }
