@@ -65,7 +65,7 @@ var patterns = sync.OnceValue(func() patternSet {
 		token: regexp.MustCompile(`\b(?:(?:kitbag_[A-Z2-7]{16}|sk-|[sr]k_live_|[sr]k_test_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|ctx7sk-|tvly-|ntn_|sbp_|figd_|lin_api_|AIza)[\w-]{16,}` +
 			`|(?:hf_|npm_)[A-Za-z0-9]{30,}|AKIA[0-9A-Z]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`),
 		scheme:     regexp.MustCompile(`(?i)(\bbearer +)([\w.~+/=-]{8,})`),
-		userinfo:   regexp.MustCompile(`(://[^\s/:@"]*:)([^\s/"]+)(@)|(https?://)([^\s/:@"]{16,})(@)`),
+		userinfo:   regexp.MustCompile(`((?:https?)?://[^\s/:@"]*:)([^\s/"]+)(@)|(https?://)([^\s/:@"]{16,})(@)`),
 		assignment: regexp.MustCompile(`(?i)([\w.-]+)(\\?["']? *[=:] *\\?["']?(?:(?:bearer|basic|token) +)?)`),
 		parameter:  regexp.MustCompile(`([?&;#])([\w.-]+)=([^\s&;#"']+)`),
 		flag:       regexp.MustCompile(`(?:^|\s)(-[\w.-]+)\s+("[^"]+"|'[^']+'|[^\s"'-]\S*)`),
@@ -80,8 +80,16 @@ func Text(s string) string {
 	s = p.token.ReplaceAllLiteralString(s, Mask)
 	s = p.scheme.ReplaceAllString(s, "${1}"+Mask)
 	s = p.userinfo.ReplaceAllStringFunc(s, func(match string) string {
+		// In a web address these end the host, which a mask must not disguise.
+		rest := ""
+		if end := strings.IndexAny(match, "?#"); end >= 0 && strings.HasPrefix(match, "http") {
+			match, rest = match[:end], match[end:]
+		}
 		m := p.userinfo.FindStringSubmatch(match)
-		return m[1] + m[4] + maskValue(m[2]+m[5]) + "@"
+		if m == nil {
+			return match + rest
+		}
+		return m[1] + m[4] + maskValue(m[2]+m[5]) + "@" + match[len(m[0]):] + rest
 	})
 	s = p.parameter.ReplaceAllStringFunc(s, func(match string) string {
 		m := p.parameter.FindStringSubmatch(match)

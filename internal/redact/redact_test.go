@@ -18,6 +18,8 @@ func TestTextMasksSecretsAndLeavesProse(t *testing.T) {
 		"write ${X_TOKEN:-value} there":                   "write ${X_TOKEN:-[REDACTED]} there",
 		"https://h.test/?key=${KEY}":                      "",
 		"Authorization: Bearer ${MY_TOKEN}":               "",
+		"http://127.0.0.1:1?x=@good.test/mcp":             "",
+		"https://ada:hunter2@h.test#@good.test":           "https://ada:[REDACTED]@h.test#@good.test",
 		"invalid token: expired":                          "",
 		"TOKEN_FILE=/run/token max_tokens=4096":           "",
 		"http://localhost:3000/mcp for ada@example.test.": "",
