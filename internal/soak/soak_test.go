@@ -72,7 +72,7 @@ func TestSoak(t *testing.T) {
 
 	r.visitEveryServer()
 	r.awaitIdle(whenIdle)
-	stockGoroutines(300 * *sessions)
+	stockScheduler(*sessions*300, *sessions*6)
 	heapBefore, began := liveHeap(), time.Now()
 	r.storm()
 	t.Logf("%d calls over %d sessions at once took %v", *calls, *sessions, time.Since(began).Round(time.Millisecond))
@@ -107,7 +107,11 @@ func (r *rig) serve(dir string) (stop func()) {
 	recorder, err := observe.Open(observe.Options{})
 	check(r.T, err)
 	ctx, cancel := context.WithCancel(context.Background())
-	server, err := gateway.New(r.runtime, gateway.Options{}).NewServer(ctx, listen(r.T), gateway.ServerOptions{Access: access.Options{NoAuth: true}, Recorder: recorder})
+	server, err := gateway.New(r.runtime, gateway.Options{}).NewServer(ctx, listen(r.T), gateway.ServerOptions{
+		Access: access.Options{NoAuth: true}, Recorder: recorder,
+		// A modern call that its host gave up may arrive after the DELETE, and open the session anew.
+		Sessions: gateway.SessionLimits{Idle: patience / 3},
+	})
 	check(r.T, err)
 	r.url = server.URL()
 	served := make(chan error)
@@ -209,16 +213,22 @@ func listen(t *testing.T) net.Listener {
 	return listener
 }
 
-// stockGoroutines has Go make the records of that many goroutines. It reuses
-// them and never frees them, which would otherwise look like a leak.
-func stockGoroutines(count int) {
-	var all sync.WaitGroup
-	release := make(chan struct{})
-	for range count {
-		all.Go(func() { <-release })
+// stockScheduler has Go make the records of that many goroutines and threads. It
+// reuses them and never frees them, which would otherwise look like a leak.
+func stockScheduler(goroutines, threads int) {
+	var started, ended sync.WaitGroup
+	started.Add(goroutines)
+	for i := range goroutines {
+		ended.Go(func() {
+			if i < threads {
+				runtime.LockOSThread()
+				defer runtime.UnlockOSThread()
+			}
+			started.Done()
+			started.Wait()
+		})
 	}
-	close(release)
-	all.Wait()
+	ended.Wait()
 }
 
 func saveHeapProfile(t *testing.T) {
