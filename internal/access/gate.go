@@ -39,6 +39,7 @@ type Caller struct {
 	ID      string
 	Grant   Grant
 	Expires time.Time // of the request's credential; zero for never
+	Usage   Usage
 }
 
 // Handler answers requests that were let in.
@@ -115,7 +116,7 @@ func (g *Gate) Guard(next Handler) http.Handler {
 		account, inFlight := g.enter(who)
 		defer account.inFlight.Add(-1)
 		body := &meteredBody{ReadCloser: r.Body, account: account}
-		defer body.release()
+		defer body.hold()()
 		if why := account.admit(inFlight, body, r.ContentLength); why != nil {
 			why.caller = who.id
 			g.refuse(w, r, why)
@@ -127,7 +128,7 @@ func (g *Gate) Guard(next Handler) http.Handler {
 		r = r.WithContext(ctx)
 		r.Body = body
 		r.Header.Del("Authorization")
-		next(w, r, Caller{ID: who.id, Grant: who.grant, Expires: who.expires})
+		next(w, r, Caller{ID: who.id, Grant: who.grant, Expires: who.expires, Usage: Usage{body}})
 	})
 }
 

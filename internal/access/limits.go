@@ -68,6 +68,7 @@ type meteredBody struct {
 	io.ReadCloser
 	account       *account
 	read, charged int64
+	holders       atomic.Int32
 }
 
 func (b *meteredBody) Read(p []byte) (int, error) {
@@ -91,4 +92,25 @@ func (b *meteredBody) reserve(total int64) bool {
 	return true
 }
 
-func (b *meteredBody) release() { b.account.bodyBytes.Add(-b.charged) }
+// hold keeps the body charged until every holder has released it.
+func (b *meteredBody) hold() (release func()) {
+	b.holders.Add(1)
+	return func() {
+		if b.holders.Add(-1) == 0 {
+			b.account.bodyBytes.Add(-b.charged)
+		}
+	}
+}
+
+// Usage ties a request to its caller's account, for what shows only once its body is read.
+type Usage struct{ body *meteredBody }
+
+// Revoked reports that the caller's token has ended since the request was let
+// in. It turns true before Options.Revoked is called.
+func (u Usage) Revoked() bool { return u.body.account.life.Err() != nil }
+
+// Spend counts further requests towards the rate, unless they would exceed it.
+func (u Usage) Spend(requests int) bool { return u.body.account.pace.AllowN(time.Now(), requests) }
+
+// HoldBody keeps the body charged to the caller for work that outlives the request.
+func (u Usage) HoldBody() (release func()) { return u.body.hold() }

@@ -22,6 +22,8 @@ type request struct {
 	turn  <-chan struct{}
 	sent  func()
 	peer  engine.Peer
+	// holdBody, if set, charges the body to its caller for as long as a call keeps it.
+	holdBody func() (release func())
 	// overQuota makes the answer an HTTP 429.
 	overQuota atomic.Bool
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kitbag/kitbag/internal/access"
 	"github.com/kitbag/kitbag/internal/config"
 	"github.com/kitbag/kitbag/internal/engine"
 )
@@ -20,6 +21,7 @@ type Caller struct {
 	ID string
 	// Expires is the end of the request's credential, and so of a stream that only listens.
 	Expires time.Time
+	Usage   access.Usage
 	// These are as in engine.SessionOptions.
 	ReadOnly  bool
 	Allow     func(server *config.Server, tool string) bool
@@ -86,6 +88,10 @@ func (g *Gateway) Endpoint(limits SessionLimits) *Endpoint {
 func (e *Endpoint) enter(caller Caller, key sessionKey, create bool) (*httpSession, *httpRefusal) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	// Checked under the lock, so that no session begins after EndCaller.
+	if caller.Usage.Revoked() {
+		return nil, refuseRevoked()
+	}
 	state := e.callers[caller.ID]
 	if state != nil && state.sessions[key] != nil {
 		s := state.sessions[key]

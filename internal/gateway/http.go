@@ -19,6 +19,8 @@ const (
 	// sessionHeader names a session for a client of the modern era, which has none.
 	sessionHeader = "Kitbag-Session"
 	maxLabel      = 256
+	// maxClient bounds a client's info and capabilities, which its session keeps.
+	maxClient = 1 << 20
 	// For a legacy host a lost connection is no cancellation, so its call runs on,
 	// but not for ever.
 	orphanTime = 5 * time.Minute
@@ -38,6 +40,10 @@ func refuseUnknownSession() *httpRefusal {
 	return refuse(http.StatusNotFound, wire.CodeInvalidRequest, "Session not found: send initialize to start a new one")
 }
 
+func refuseRevoked() *httpRefusal {
+	return refuse(http.StatusUnauthorized, wire.CodeInvalidRequest, "the token has expired or was revoked; ask the operator for a new one")
+}
+
 func refuseShuttingDown() *httpRefusal {
 	return refuse(http.StatusServiceUnavailable, wire.CodeInternal, "kitbag is shutting down")
 }
@@ -47,8 +53,11 @@ func refuseTooManySessions(limit int) *httpRefusal {
 }
 
 func (refusal *httpRefusal) write(w http.ResponseWriter, id wire.Raw) {
-	if refusal.status == http.StatusMethodNotAllowed {
+	switch refusal.status {
+	case http.StatusMethodNotAllowed:
 		w.Header().Set("Allow", "POST, DELETE")
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="kitbag", error="invalid_token"`)
 	}
 	writeJSON(w, refusal.status, (&wire.Message{ID: id, Error: refusal.err}).Append(nil))
 }
@@ -144,6 +153,10 @@ func (e *Endpoint) post(w http.ResponseWriter, r *http.Request, caller Caller, k
 			return
 		}
 	}
+	if refusal = checkBounds(caller, m, len(batch)); refusal != nil {
+		refusal.write(w, m.ID)
+		return
+	}
 	version := r.Header.Get(wire.HeaderVersion)
 	stated := m.Params.Object("_meta").Text(wire.MetaVersion)
 	if version == wire.Modern || stated != "" && !wire.IsLegacy(stated) || m.Method == "server/discover" {
@@ -157,6 +170,22 @@ func (e *Endpoint) post(w http.ResponseWriter, r *http.Request, caller Caller, k
 	if refusal != nil {
 		refusal.write(w, m.ID)
 	}
+}
+
+// checkBounds applies the limits that depend on what a body holds.
+func checkBounds(caller Caller, m *wire.Message, batched int) *httpRefusal {
+	meta := m.Params.Object("_meta")
+	described := len(meta.Get(wire.MetaClientInfo)) + len(meta.Get(wire.MetaCapabilities))
+	if m.Method == "initialize" {
+		described += len(m.Params.Get("clientInfo")) + len(m.Params.Get("capabilities"))
+	}
+	switch {
+	case described > maxClient:
+		return refuse(http.StatusRequestEntityTooLarge, wire.CodeInvalidRequest, "the client's info and capabilities are over the limit of %d MB", maxClient>>20)
+	case batched > 1 && batched <= maxBatch && !caller.Usage.Spend(batched-1):
+		return refuse(http.StatusTooManyRequests, wire.CodeInvalidRequest, "a batch of %d is over the limit of requests a minute (--rate)", batched)
+	}
+	return nil
 }
 
 func (e *Endpoint) postLegacy(w http.ResponseWriter, r *http.Request, caller Caller, key sessionKey, m *wire.Message, batch []wire.Raw) *httpRefusal {
@@ -228,7 +257,7 @@ func (e *Endpoint) postModern(w http.ResponseWriter, r *http.Request, caller Cal
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
 	out := newStream(w)
-	request := &request{Message: m, out: out}
+	request := &request{Message: m, out: out, holdBody: caller.Usage.HoldBody}
 	if strings.HasPrefix(m.Params.Text("name"), catalog.AgentToolPrefix) || s.only != "" {
 		request.check = mirrorCheck(r.Header, m.Params)
 	}

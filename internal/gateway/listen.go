@@ -15,6 +15,7 @@ import (
 const (
 	resourceUpdated  = "notifications/resources/updated"
 	maxSubscriptions = 1000 // of one session
+	maxSubscribedURI = 8 << 10
 )
 
 // subscription is a host's interest in one resource.
@@ -109,6 +110,9 @@ func (s *session) listen(ctx context.Context, r *request) (wire.Raw, error) {
 }
 
 func (s *session) subscribe(ctx context.Context, r *request, uri string, l *listener) error {
+	if len(uri) > maxSubscribedURI {
+		return wire.Errorf(wire.CodeInvalidParams, "a subscription's URI is over the limit of %d KB", maxSubscribedURI>>10)
+	}
 	s.mu.Lock()
 	count := len(s.subscriptions)
 	again := slices.ContainsFunc(s.subscriptions, func(sub *subscription) bool { return sub.merged == uri && sub.listener == l })

@@ -60,11 +60,17 @@ func (s *session) serveParking(ctx context.Context, r *request) (wire.Raw, error
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	unbind := context.AfterFunc(s.ctx, cancel)
 	p.over, p.cancel = life.Done(), func() { unbind(); cancel() }
+	release := func() {}
+	if r.holdBody != nil {
+		release = r.holdBody()
+	}
 	started := s.spawn(func() {
 		defer close(p.done)
+		defer release()
 		p.result, p.err = s.serve(life, r)
 	})
 	if !started {
+		release()
 		p.cancel()
 		return nil, s.ctx.Err()
 	}

@@ -155,7 +155,7 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request, who access.Cal
 		refuse(http.StatusNotFound, wire.CodeInvalidRequest, "there is no server with the id %.100q", only).write(w, nil)
 		return
 	}
-	caller := Caller{ID: who.ID, ReadOnly: who.Grant.ReadOnly, Expires: who.Expires}
+	caller := Caller{ID: who.ID, ReadOnly: who.Grant.ReadOnly, Expires: who.Expires, Usage: who.Usage}
 	if grant := who.Grant; !grant.AllowsEverything() {
 		caller.Allow = func(server *config.Server, tool string) bool { return grant.Allows(server.ID, tool) }
 		caller.ToolsOnly = func(server *config.Server) bool { return !grant.AllowsAllOf(server.ID) }
