@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"regexp"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -64,7 +67,7 @@ func (l *auditLog) record(ctx context.Context, call engine.Call, outcome string,
 	}
 	if l.arguments {
 		arguments := call.Params.Get("arguments")
-		entry.Arguments = redact.Text(string(arguments[:min(len(arguments), longestArguments)]))
+		entry.Arguments = maskArguments(string(arguments[:min(len(arguments), longestArguments)]))
 	}
 	encoder := json.NewEncoder(l.file)
 	encoder.SetEscapeHTML(false)
@@ -72,6 +75,19 @@ func (l *auditLog) record(ctx context.Context, call engine.Call, outcome string,
 	if wasFailing := l.failing.Swap(err != nil); err != nil && !wasFailing {
 		l.logger.Error("the audit log is losing entries", "cause", err)
 	}
+}
+
+// stringMember matches a JSON member whose value is a string, even one cut short.
+var stringMember = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"[\w.-]+"\s*:\s*"(?:[^"\\]|\\.)*`) })
+
+// maskArguments hides the whole of a secret's value, where redact.Text stops at a space or comma.
+func maskArguments(text string) string {
+	return redact.Text(stringMember().ReplaceAllStringFunc(text, func(member string) string {
+		if name, _, _ := strings.Cut(member[1:], `"`); redact.SecretName(name) {
+			return `"` + name + `":"` + redact.Mask
+		}
+		return member
+	}))
 }
 
 func (l *auditLog) close() { _ = l.file.Close() }

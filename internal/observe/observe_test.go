@@ -66,6 +66,17 @@ func TestAuditLogHoldsArgumentsOnlyOnRequestAndNeverSecrets(t *testing.T) {
 	}
 }
 
+func TestAuditLogMasksTheWholeOfAPassword(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "audit.jsonl")
+	r, _ := open(t, Options{AuditFile: path, AuditArguments: true})
+	call(t.Context(), r, "add", `{"arguments":{"db":{"password": "correct horse,\"battery;staple"},"text":"two words"}}`, "ok")
+	r.Close()
+	line, _ := os.ReadFile(path)
+	if got, want := wire.Fields(line).Text("arguments"), `{"db":{"password":"[REDACTED]"},"text":"two words"}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestAuditLogThatCannotBeWrittenIsReportedOnce(t *testing.T) {
 	r, log := open(t, Options{AuditFile: filepath.Join(t.TempDir(), "audit.jsonl")})
 	r.Close()
