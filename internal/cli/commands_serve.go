@@ -40,7 +40,15 @@ With --http it serves /mcp instead, to callers with a token from
   kitbag serve --http 8080 --no-auth
   kitbag serve --http 0.0.0.0:8443 --tls-cert cert.pem --tls-key key.pem`,
 		Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), &flags) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// An unset shell variable must not offer every server, or switch off the audit.
+			for _, name := range []string{"http", "server", "audit-log"} {
+				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+					return usageError("--%s is empty", name)
+				}
+			}
+			return a.serve(cmd.Context(), &flags)
+		},
 	}
 	set := cmd.Flags()
 	set.StringVar(&flags.expose, "expose", "direct", "offer tools as `MODE`: direct, or search for only the fixed ones")

@@ -82,6 +82,10 @@ func (f *httpFlags) check() error {
 	if name := f.given(func(name string) bool { return strings.HasPrefix(f.set.Lookup(name).Value.String(), "-") }); name != "" {
 		return usageError("--%s cannot start with a minus", name)
 	}
+	// An unset shell variable must not switch off TLS or the need for a scope.
+	if name := f.given(func(name string) bool { return strings.Trim(f.set.Lookup(name).Value.String(), `[]", `) == "" }); name != "" {
+		return usageError("--%s is empty", name)
+	}
 	if (f.tlsCert == "") != (f.tlsKey == "") {
 		return usageError("--tls-cert and --tls-key go together")
 	}
@@ -106,6 +110,8 @@ func (a *app) listenHTTP(f *httpFlags) (*httpServing, error) {
 		return nil, usageError("--http: %v", err)
 	}
 	auth := &f.options.Access
+	// No scope holds a space, and OAuth writes a list of them that way.
+	auth.OIDC.Scopes = strings.Fields(strings.Join(auth.OIDC.Scopes, " "))
 	if auth.Origin, err = publicOrigin(f.publicURL); err != nil {
 		return nil, err
 	}

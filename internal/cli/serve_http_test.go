@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/coreos/go-oidc/v3/oidc/oidctest"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/oauth2"
 
@@ -124,6 +125,28 @@ func TestGatewayServesTLSWithATokenAndDrainsOnSIGTERM(t *testing.T) {
 	h.must(<-answered)
 	h.must(serve.Wait())
 	h.expectAudit("token:alice:", "sleep")
+}
+
+func TestScopesMayBeTypedWithSpaces(t *testing.T) {
+	h := newOperatorHome(t)
+	provider := &oidctest.Server{}
+	issuer := httptest.NewServer(provider)
+	defer issuer.Close()
+	provider.SetIssuer(issuer.URL)
+	serve := h.kitbag("serve", "--http", "0", "--log-format", "json", "--oidc-issuer", issuer.URL, "--oidc-scope", "mcp team, ops")
+	stderr, err := serve.StderrPipe()
+	h.must(err)
+	h.must(serve.Start())
+	var serving struct{ Address string }
+	h.must(json.NewDecoder(stderr).Decode(&serving))
+	response, err := http.Get("http://" + serving.Address + "/.well-known/oauth-protected-resource")
+	h.must(err)
+	defer response.Body.Close()
+	if body, _ := io.ReadAll(response.Body); !strings.Contains(string(body), `["mcp","team","ops"]`) {
+		t.Errorf("%s", body)
+	}
+	h.must(serve.Process.Signal(syscall.SIGTERM))
+	h.must(serve.Wait())
 }
 
 func TestAuditLogAlsoWorksOverStdio(t *testing.T) {
