@@ -25,7 +25,7 @@ type subscriber struct {
 // Subscribe has a resource's updates sent to SessionOptions.Events until the
 // returned function is called. The server is kept running meanwhile, and the
 // subscription is renewed when its connection is replaced.
-func (s *Session) Subscribe(ctx context.Context, server *config.Server, uri string) (unsubscribe func(), err error) {
+func (s *Session) Subscribe(ctx context.Context, server *config.Server, uri string) (func(), error) {
 	lost, release, err := s.subscribe(ctx, server, uri)
 	if err != nil {
 		return nil, err
