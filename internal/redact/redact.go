@@ -109,9 +109,7 @@ func maskAssignments(s string) string {
 		if m[0] < done || !SecretName(name) {
 			continue
 		}
-		if end := strings.IndexAny(value, " \t\r\n\"'\\,;&"); end >= 0 {
-			value = value[:end]
-		}
+		value = value[:valueEnd(separator, value)]
 		if strings.HasSuffix(s[:m[0]], "${") && strings.HasPrefix(value, "-") {
 			fallback, _, _ := strings.Cut(value[1:], "}")
 			if fallback != "" {
@@ -129,6 +127,26 @@ func maskAssignments(s string) string {
 		done = m[1] + len(value)
 	}
 	return out.String() + s[done:]
+}
+
+// valueEnd finds the closing quote where the separator opened one, and otherwise the end of a word.
+func valueEnd(separator, rest string) int {
+	_, opening, _ := strings.Cut(strings.ReplaceAll(separator, "=", ":"), ":")
+	opening = strings.TrimRightFunc(strings.TrimSpace(opening), unicode.IsLetter) // Less a scheme.
+	if opening != "" {
+		for i := 0; i < len(rest) && rest[i] != '\n'; i++ {
+			if strings.HasPrefix(rest[i:], opening) {
+				return i
+			}
+			if rest[i] == '\\' {
+				i++
+			}
+		}
+	}
+	if end := strings.IndexAny(rest, " \t\r\n\"'\\,;&"); end >= 0 {
+		return end
+	}
+	return len(rest)
 }
 
 func maskValue(value string) string {
