@@ -20,16 +20,20 @@ const (
 // WriteFile replaces a file in one step, so a crash or a full disk leaves the
 // old contents. A symlink is followed, and an existing file keeps its mode.
 func WriteFile(path string, data []byte, perm fs.FileMode) error {
-	return WriteFileIf(path, data, perm, nil)
+	return replace(path, data, writing{perm: keptMode(path, perm), dirPerm: 0o755, durable: true})
 }
 
-// WriteFileIf is WriteFile for a file that others write without our lock: still
-// is asked at the last moment, and its error calls the write off.
+// WriteFileIf is WriteFile under a lock of ours, for a file that other programs
+// write without it: still is asked at the last moment, and its error calls the write off.
 func WriteFileIf(path string, data []byte, perm fs.FileMode, still func() error) error {
+	return replace(path, data, writing{perm: keptMode(path, perm), dirPerm: 0o755, durable: true, locked: true, still: still})
+}
+
+func keptMode(path string, otherwise fs.FileMode) fs.FileMode {
 	if info, err := os.Stat(path); err == nil {
-		perm = info.Mode().Perm()
+		return info.Mode().Perm()
 	}
-	return replace(path, data, writing{perm: perm, dirPerm: 0o755, durable: true, still: still})
+	return otherwise
 }
 
 // WriteCache is WriteFile for private files whose loss costs nothing, so it does
@@ -42,7 +46,7 @@ func WriteCache(path string, data []byte) error {
 type writing struct {
 	perm, dirPerm fs.FileMode
 	durable       bool
-	locked        bool // nobody else writes the file now
+	locked        bool // no other kitbag writes the file now
 	still         func() error
 }
 
@@ -56,7 +60,7 @@ func (how writing) createTemp(target string) (*os.File, error) {
 	if !how.locked {
 		return os.CreateTemp(dir, prefix+".*.tmp")
 	}
-	name := filepath.Join(dir, prefix+".tmp")
+	name := filepath.Join(dir, prefix+".kitbag.tmp")
 	_ = os.Remove(name)
 	return os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 }
