@@ -154,6 +154,15 @@ func TestAnAnswerWithoutEndIsRefusedAtTheLimit(t *testing.T) {
 	}
 }
 
+func TestALineWithoutEndEndsItsServer(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("its server is cat")
+	}
+	w := newWorld(t)
+	w.configure(object{"s": object{"command": "/bin/cat", "args": []string{"/dev/zero"}, "startupTimeout": 0, "protocolVersion": legacy}})
+	w.has(w.run(3, "tools", "s"), messageLimit)
+}
+
 func TestAListWithoutEndIsCutAtTheLimitOfTools(t *testing.T) {
 	w := newWorld(t)
 	w.front(nil, func(rw http.ResponseWriter, r *http.Request, behind http.Handler) {

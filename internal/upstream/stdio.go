@@ -90,6 +90,9 @@ func (l *stdioLink) read() {
 		switch {
 		case errors.As(err, &invalid):
 			l.conn.reject(invalid)
+		case errors.Is(err, wire.ErrEndless):
+			l.conn.fail(fmt.Errorf("%w: %w", ErrBadAnswer, err))
+			return
 		case err != nil:
 			return
 		default:

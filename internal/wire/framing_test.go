@@ -43,6 +43,26 @@ func TestAnOversizedLineIsSkippedAndAttributed(t *testing.T) {
 	}
 }
 
+type endless struct{ read int }
+
+func (e *endless) Read(p []byte) (int, error) {
+	clear(p)
+	e.read += len(p)
+	return len(p), nil
+}
+
+func TestALineWithoutEndIsRefusedAtTheLimitAndThenGivenUp(t *testing.T) {
+	rest := &endless{}
+	lines := NewLineReader(io.MultiReader(strings.NewReader(`{"jsonrpc":"2.0","id":5,"result":"`), rest))
+	var invalid *Invalid
+	if _, err := lines.Next(); !errors.As(err, &invalid) || string(invalid.ID) != "5" || !invalid.Response || rest.read > MaxMessage+1<<20 {
+		t.Fatalf("got %#v after %d bytes", err, rest.read)
+	}
+	if _, err := lines.Next(); !errors.Is(err, ErrEndless) {
+		t.Errorf("then got %v", err)
+	}
+}
+
 func TestEventsAndHowToResumeThem(t *testing.T) {
 	events := NewEventReader(strings.NewReader(": comment\n\nid: 1\nretry: 250\ndata:\n\nevent: endpoint\r\ndata:a\r\ndata: b\r\n\r\nid: 2\ndata: c\n\nid: 3\ndata: torn"))
 	var got []string

@@ -14,7 +14,11 @@ const (
 	keptBuffer   = 4 << 20  // a larger buffer is given back after use
 	copiedResult = 64 << 10 // a larger result is written from where it lies
 	edge         = 256      // how much of each end of a bad message is searched for its id
+	maxSkipped   = 1 << 30  // a longer line is taken to have no end
 )
+
+// ErrEndless means that there is no next line to be found.
+var ErrEndless = fmt.Errorf("it sent a line of over %d GB, far past the limit of %d MB for a message", maxSkipped>>30, MaxMessage>>20)
 
 // LineReader reads newline-delimited frames of bounded size.
 type LineReader struct {
@@ -23,7 +27,8 @@ type LineReader struct {
 	start   int // of the unread bytes
 	scanned int // how many of them hold no newline
 	err     error
-	giveUp  bool // at a line past MaxMessage, instead of skipping it
+	giveUp  bool // at a line past MaxMessage, instead of looking for its id at its end
+	refused bool // the unread bytes continue a line that has been reported
 }
 
 // NewLineReader returns a reader of r's lines.
@@ -34,34 +39,59 @@ func NewLineReader(r io.Reader) *LineReader {
 // Next returns the next line without its line end; the caller owns it. A line
 // past MaxMessage is skipped and reported as *Invalid, and reading may go on.
 func (l *LineReader) Next() ([]byte, error) {
-	var head []byte // set while an oversized line is being skipped
+	if l.refused {
+		l.refused = false
+		l.skipLine()
+	}
 	for {
-		unread := l.buffer[l.start:]
-		i := bytes.IndexByte(unread[l.scanned:], '\n')
-		if i >= 0 || l.err != nil && len(unread) > 0 {
-			end := len(unread)
-			if i >= 0 {
-				end = l.scanned + i
-			}
-			l.start, l.scanned = min(l.start+end+1, len(l.buffer)), 0
-			if head != nil || end > MaxMessage {
-				return nil, Oversized(append(head, unread[:end]...))
-			}
-			return bytes.Clone(bytes.TrimSuffix(unread[:end], []byte("\r"))), nil
+		if line, ok := l.cutLine(); ok && len(line) > MaxMessage {
+			return nil, Oversized(line)
+		} else if ok {
+			return bytes.Clone(bytes.TrimSuffix(line, []byte("\r"))), nil
 		}
 		if l.err != nil {
 			return nil, l.err
 		}
-		if len(unread) > MaxMessage && l.giveUp {
-			return nil, Oversized(unread)
-		}
-		if len(unread) > MaxMessage || head != nil && len(unread) > edge {
-			if head == nil {
-				head = bytes.Clone(unread[:edge])
-			}
-			l.start = len(l.buffer) - edge
+		if unread := l.buffer[l.start:]; len(unread) > MaxMessage {
+			return nil, l.refuse(bytes.Clone(unread[:edge]))
 		}
 		l.fill()
+	}
+}
+
+// cutLine takes a line from the buffer, if that holds a whole one.
+func (l *LineReader) cutLine() (line []byte, ok bool) {
+	line = l.buffer[l.start:]
+	if i := bytes.IndexByte(line[l.scanned:], '\n'); i >= 0 {
+		line = line[:l.scanned+i]
+	} else if l.err == nil || len(line) == 0 {
+		return nil, false
+	}
+	l.start, l.scanned = min(l.start+len(line)+1, len(l.buffer)), 0
+	return line, true
+}
+
+// refuse describes a line that has passed the limit: at once, if its head tells whose it is.
+func (l *LineReader) refuse(head []byte) *Invalid {
+	if invalid := Oversized(head); l.giveUp || invalid.ID != nil && Mentions(head, `"jsonrpc"`) {
+		l.refused = true
+		return invalid
+	}
+	return Oversized(append(head, l.skipLine()...))
+}
+
+// skipLine drops the rest of a line, and returns the end of that.
+func (l *LineReader) skipLine() (tail []byte) {
+	for skipped := 0; ; l.fill() {
+		if line, ok := l.cutLine(); ok || l.err != nil {
+			return line[max(0, len(line)-edge):]
+		}
+		kept := max(l.start, len(l.buffer)-edge)
+		skipped, l.start = skipped+kept-l.start, kept
+		if skipped > maxSkipped {
+			l.start, l.scanned, l.err = len(l.buffer), 0, ErrEndless
+			return nil
+		}
 	}
 }
 
