@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/kitbag/kitbag/internal/document"
@@ -118,7 +120,19 @@ func (r *valueReader) text(n *document.Node) string {
 	if !isScalar(n) {
 		r.want(n, "text, not "+n.Kind.String())
 	}
+	r.checkBackslashes(n, n.Name)
 	return n.Scalar()
+}
+
+// A Windows path such as "C:\tools\new" is valid JSON, with a tab and a line break in it.
+var unescapedPath = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[A-Za-z]:(?:\\[^\n]{0,260})?[\x08\f\n\r\t]\w`)
+})
+
+func (r *valueReader) checkBackslashes(n *document.Node, key string) {
+	if strings.IndexByte(n.Text, ':') == 1 && unescapedPath().MatchString(n.Text) {
+		r.note(LevelError, n.Line, `in %.200q, a path's backslash was read as an escape such as \t or \n; write \\ or / instead`, key)
+	}
 }
 
 // word reads text in which space at either end is a slip.
@@ -162,6 +176,7 @@ func (r *valueReader) list(n *document.Node) []string {
 		if !isScalar(item) || item.Is(document.Null) {
 			r.fail(item.Line, "an item of %q is %s; write it as text in quotes", n.Name, item.Kind)
 		}
+		r.checkBackslashes(item, n.Name)
 		items = append(items, item.Scalar())
 	}
 	return items
@@ -169,12 +184,19 @@ func (r *valueReader) list(n *document.Node) []string {
 
 // names reads a list of names, which people also type as one string. The result is never nil.
 func (r *valueReader) names(n *document.Node) []string {
-	var items []string
-	if n.Is(document.String) {
-		items = strings.Split(n.Text, ",")
-	} else if !n.Is(document.Null) {
-		items = r.list(n)
+	switch {
+	case n.Is(document.String):
+		return SplitNames(n.Text)
+	case n.Is(document.Null):
+		return []string{}
 	}
+	return trimNames(r.list(n))
+}
+
+// SplitNames reads a list of names that was typed as one string.
+func SplitNames(text string) []string { return trimNames(strings.Split(text, ",")) }
+
+func trimNames(items []string) []string {
 	names := []string{}
 	for _, item := range items {
 		if name := strings.TrimSpace(item); name != "" {

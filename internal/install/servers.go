@@ -1,6 +1,7 @@
 package install
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -208,11 +209,13 @@ func Disable(ctx context.Context, sources inventory.Options, name string) (*Repo
 	var action Action
 	err = editConfig(ctx, sources, file, "", func(doc *edit.Document) error {
 		action = Unchanged
-		listed, _ := wire.ParseArray(doc.Get(offLists[0])) // Append reports what is not a list.
-		if slices.ContainsFunc(listed, func(item wire.Raw) bool { return names(server)(wire.Text(item)) }) {
+		if slices.ContainsFunc(listed(doc, offLists[0]), names(server)) {
 			return nil
 		}
 		action = Disabled
+		if err := makeList(doc, offLists[0]); err != nil {
+			return explainEdit(file, err)
+		}
 		return explainEdit(file, doc.Append(offLists[:1], server.Label()))
 	})
 	if err == nil {
@@ -221,8 +224,27 @@ func Disable(ctx context.Context, sources inventory.Options, name string) (*Repo
 	return report, err
 }
 
+// listed returns the names under a key, be they a list or one string.
+func listed(doc *edit.Document, key string) []string {
+	names := config.SplitNames(wire.Text(doc.Get(key)))
+	items, _ := wire.ParseArray(doc.Get(key)) // The edit reports what is neither.
+	for _, item := range items {
+		names = append(names, wire.Text(item))
+	}
+	return names
+}
+
+// makeList rewrites names that were typed as one string.
+func makeList(doc *edit.Document, key string) error {
+	if !bytes.HasPrefix(doc.Get(key), []byte(`"`)) {
+		return nil
+	}
+	return doc.Set([]string{key}, wire.Marshal(listed(doc, key)))
+}
+
 func names(server *config.Server) func(string) bool {
 	return func(name string) bool {
+		name = strings.TrimSpace(name)
 		return name == server.Name || name == server.Label() || name == server.ID
 	}
 }
@@ -249,7 +271,10 @@ func Enable(ctx context.Context, sources inventory.Options, name string) (*Repor
 	}
 	err = turnOn(config.SettingsPath(sources.Dirs), func(doc *edit.Document) error {
 		for _, list := range offLists {
-			if err := doc.DeleteElements([]string{list}, names(server)); err != nil {
+			if !slices.ContainsFunc(listed(doc, list), names(server)) {
+				continue
+			}
+			if err := errors.Join(makeList(doc, list), doc.DeleteElements([]string{list}, names(server))); err != nil {
 				return err
 			}
 		}

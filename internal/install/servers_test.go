@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/store"
 	"github.com/kitbag/kitbag/internal/wire"
 )
 
@@ -29,6 +30,19 @@ func TestConcurrentEditsAreAllKept(t *testing.T) {
 	settings := wire.Fields(m.get(config.SettingsPath(m.sources.Dirs)))
 	if len(settings.Object("mcpServers")) != writers || len(settings.Array("disabledServers")) != writers {
 		t.Errorf("some were lost: %s", settings.Raw())
+	}
+}
+
+func TestAnOffListTypedAsOneStringCanBeEdited(t *testing.T) {
+	m := newMachine(t)
+	settings := config.SettingsPath(m.sources.Dirs)
+	m.check(store.WriteFile(settings, []byte(`{"disabledServers": "grep_app", "disabled_mcps": "websearch, context7"}`), 0o600))
+	_, err := Enable(m.Context(), m.sources, "context7")
+	m.check(err)
+	_, err = Disable(m.Context(), m.sources, "websearch")
+	m.check(err)
+	if want := `{"disabledServers":["grep_app","websearch"],"disabled_mcps":["websearch"]}`; !sameJSON(m.get(settings), wire.Raw(want)) {
+		t.Errorf("the file is %s", m.get(settings))
 	}
 }
 

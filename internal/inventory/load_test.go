@@ -79,6 +79,17 @@ func TestOneBadFileOrEntryHarmsNoOther(t *testing.T) {
 	m.mentions(m.find("bad").Problem, `.claude.json:2: "args" must be a list`)
 }
 
+func TestABackslashThatBecameAnEscapeIsNamed(t *testing.T) {
+	m := newMachine(t, "home/.claude.json", servers(
+		"slip", `{"command": "C:\tools\node.exe", "args": ["D:\\work\bin"]}`,
+		"sound", `{"command": "C:\\tools\\node.exe", "args": ["a:\n  b"]}`))
+	warnings := m.load().Warnings
+	m.mentions(warnings, `server "slip": in "command", a path's backslash was read as an escape`, `server "slip": in "args"`)
+	if len(warnings) != 2 {
+		t.Errorf("the warnings are %v", warnings)
+	}
+}
+
 func TestOversizedFilesAreRefusedByLimit(t *testing.T) {
 	var many []string
 	for i := range 10_001 {
