@@ -29,6 +29,11 @@ func policyOf(inv *inventory.Inventory, server *config.Server, serving bool) pol
 	return policy{inv: inv, server: server, serving: serving}
 }
 
+// Served reports whether the user's settings let serve offer any of a server.
+func Served(inv *inventory.Inventory, server *config.Server) bool {
+	return policyOf(inv, server, true).showsServer()
+}
+
 // names are the spellings under which a rule may mean the server.
 func (p policy) names() []string {
 	return slices.Compact([]string{p.server.ID, p.server.Name, p.server.Label(), catalog.ServerID(p.server.Name)})

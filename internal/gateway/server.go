@@ -13,6 +13,7 @@ import (
 	"github.com/kitbag/kitbag/catalog"
 	"github.com/kitbag/kitbag/internal/access"
 	"github.com/kitbag/kitbag/internal/config"
+	"github.com/kitbag/kitbag/internal/engine"
 	"github.com/kitbag/kitbag/internal/observe"
 	"github.com/kitbag/kitbag/internal/wire"
 )
@@ -165,11 +166,11 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request, who access.Cal
 	s.endpoint.Serve(w, r, caller, only)
 }
 
-// offersAlone does not tell a server that is missing from one that is not granted.
+// offersAlone does not tell a server that is missing from one that is hidden or not granted.
 func (s *Server) offersAlone(id string, grant access.Grant) bool {
 	inventory := s.gateway.runtime.Inventory()
 	server, err := inventory.Find(id)
-	if err != nil || server.ID != id || !grant.Allows(id, "") {
+	if err != nil || server.ID != id || !grant.Allows(id, "") || !engine.Served(inventory, server) {
 		return false
 	}
 	if only := s.gateway.options.Server; only != "" {

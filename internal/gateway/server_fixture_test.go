@@ -21,6 +21,7 @@ import (
 	"github.com/kitbag/kitbag/internal/gateway"
 	"github.com/kitbag/kitbag/internal/inventory"
 	"github.com/kitbag/kitbag/internal/observe"
+	"github.com/kitbag/kitbag/internal/store"
 	"github.com/kitbag/kitbag/internal/testserver"
 	"github.com/kitbag/kitbag/internal/wire"
 )
@@ -50,7 +51,10 @@ func startTeam(t *testing.T, options gateway.ServerOptions, more members) *team 
 	file := filepath.Join(home, "mcp.json")
 	g.must(os.WriteFile(file, wire.Marshal(members{"mcpServers": servers}), 0o600))
 
-	env := config.Env{"HOME": home, "USERPROFILE": home, "KITBAG_CREDENTIALS": "file", "GORACE": "atexit_sleep_ms=0"}
+	settings := filepath.Join(home, "config")
+	g.must(store.WriteFile(filepath.Join(settings, "kitbag", "mcp.json"), []byte(`{"deny": ["denied.*"]}`), 0o600))
+
+	env := config.Env{"XDG_CONFIG_HOME": settings, "HOME": home, "USERPROFILE": home, "KITBAG_CREDENTIALS": "file", "GORACE": "atexit_sleep_ms=0"}
 	runtime, err := engine.Open(engine.Options{Sources: inventory.Options{Dir: home, Env: env, ConfigFiles: []string{file}, Serving: true}})
 	g.must(err)
 	t.Cleanup(runtime.Close)

@@ -190,6 +190,11 @@ func TestAGrantHoldsOnEveryRoute(t *testing.T) {
 	}
 }
 
+func TestADeniedServersRouteLooksLikeAMissingOnes(t *testing.T) {
+	g := startTeam(t, gateway.ServerOptions{}, members{"denied": testserver.Config{}.Entry(nil)})
+	g.join("alice", access.Grant{}).at("/mcp/servers/denied").call("echo", nil).is(http.StatusNotFound, "no server with the id")
+}
+
 func TestRevokingATokenEndsItsCallsStreamsAndServers(t *testing.T) {
 	alice, bob := twoCallers(t)
 	bob.call("mcp_own_count", nil).says(`"text":"1"`)
