@@ -77,7 +77,7 @@ func (a *app) report(ctx context.Context, err error) int {
 		problem, code = fail(catalog.CodeOutcomeUnknown, "%v", stopped), stopped.exitCode()
 	}
 	problem.Message, problem.Hint = redact.Text(problem.Message), a.withInvocation(problem.Hint)
-	if a.wantsJSON() && a.out.err == nil && a.printJSON(map[string]*commandError{"error": problem}) == nil {
+	if a.wantsJSON() && a.out.failed.Load() == nil && a.printJSON(map[string]*commandError{"error": problem}) == nil {
 		return code
 	}
 	a.errOut.paragraph(red("error: "), problem.Message)

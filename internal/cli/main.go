@@ -45,8 +45,8 @@ func run(ctx context.Context, p process) int {
 		}
 		return a.report(ctx, err)
 	}
-	if a.out.err != nil {
-		return a.report(ctx, usageError("cannot write the output: %v", a.out.err))
+	if err := a.out.failed.Load(); err != nil {
+		return a.report(ctx, usageError("cannot write the output: %v", *err))
 	}
 	return exitDone
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/term"
 
@@ -23,9 +24,11 @@ type screen struct {
 	colour   bool
 	width    int // in columns; 0 where lines may be of any length
 
-	mu     sync.Mutex // guards the writer and the fields below
+	mu     sync.Mutex // guards the writer and status
 	status bool       // a status line is showing
-	err    error      // the first write that failed
+
+	// failed holds the first write's error. It is read without mu, which a blocked write may hold for good.
+	failed atomic.Pointer[error]
 }
 
 func newScreen(w io.Writer, env config.Env) *screen {
@@ -43,13 +46,13 @@ func (s *screen) Write(p []byte) (int, error) {
 	defer s.mu.Unlock()
 	s.eraseStatus()
 	n, err := s.writer.Write(p)
-	if s.err == nil {
-		s.err = err
+	if err != nil {
+		s.failed.CompareAndSwap(nil, new(err))
 	}
 	return n, err
 }
 
-// write leaves a failure in s.err, which the end of the run reports.
+// write leaves a failure in s.failed, which the end of the run reports.
 func (s *screen) write(text string) {
 	_, _ = io.WriteString(s, text)
 }

@@ -130,9 +130,10 @@ func TestGatewayServesTLSWithATokenAndDrainsOnSIGTERM(t *testing.T) {
 func TestScopesMayBeTypedWithSpaces(t *testing.T) {
 	h := newOperatorHome(t)
 	provider := &oidctest.Server{}
-	issuer := httptest.NewServer(provider)
+	issuer := httptest.NewUnstartedServer(provider)
+	provider.SetIssuer("http://" + issuer.Listener.Addr().String())
+	issuer.Start()
 	defer issuer.Close()
-	provider.SetIssuer(issuer.URL)
 	serve := h.kitbag("serve", "--http", "0", "--log-format", "json", "--oidc-issuer", issuer.URL, "--oidc-scope", "mcp team, ops")
 	stderr, err := serve.StderrPipe()
 	h.must(err)
