@@ -45,17 +45,16 @@ func builtinTools() (tools []raw) {
 
 type arguments struct {
 	Text, Name, Method, URI, Result, Error string
-	N                                      int
-	MS                                     time.Duration
+	N, MS                                  int
 }
 
 func textBlock(text string) object { return object{"type": "text", "text": text} }
 
 func (r *request) text(text string) { r.reply(object{"content": []object{textBlock(text)}}) }
 
-func (r *request) sleep(ms time.Duration) bool {
+func (r *request) sleep(ms int) bool {
 	select {
-	case <-time.After(ms * time.Millisecond):
+	case <-time.After(time.Duration(ms) * time.Millisecond):
 		return true
 	case <-r.ctx.Done():
 		return false
@@ -65,7 +64,7 @@ func (r *request) sleep(ms time.Duration) bool {
 func (s *server) callTool(r *request) {
 	var a arguments
 	_ = json.Unmarshal(r.Arguments, &a)
-	switch r.params.Name {
+	switch r.Name {
 	case "mirror":
 		r.text(string(r.Params))
 	case "raw":
