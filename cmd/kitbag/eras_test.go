@@ -124,6 +124,19 @@ func TestAHostIsNotAskedWhatItDidNotDeclare(t *testing.T) {
 	}
 }
 
+func TestAListedToolCanBeCalledAfterTheHostDeclaresMore(t *testing.T) {
+	w := newWorld(t)
+	w.one(testserver.Config{Era: "legacy"}, nil)
+	h := w.serve(modern, object{})
+	h.text("mcp_s_add_tool", object{"name": "fresh", "n": 1})
+	h.awaitTool("mcp_s_fresh")
+
+	h.capabilities = answersAll
+	equal(w, h.text("mcp_s_fresh", object{"text": "works"}), "works")
+	asked := h.request("tools/call", object{"name": "mcp_s_ask", "arguments": object{"method": "elicitation/create"}})
+	equal(w, decode[inputRequired](w, asked.Result).ResultType, "input_required")
+}
+
 func TestProgressReachesItsOwnCall(t *testing.T) {
 	eachPair(t, func(w *world, p pair) {
 		p.configure(w, testserver.Config{})

@@ -62,6 +62,7 @@ type connection struct {
 	serial   uint64
 	began    time.Time
 	inputs   inputs
+	second   bool // see key.inputs
 	target   oauth.Target
 	account  string
 	secrets  []string
@@ -171,6 +172,25 @@ func (s *Session) connect(ctx context.Context, inv *inventory.Inventory, server 
 	return held, err
 }
 
+// connectFor is connect for a request about a named tool, prompt or resource.
+// Lists come from the first connection, so what only that one has is asked there.
+func (s *Session) connectFor(ctx context.Context, rules policy, client *wire.Client, method, name string) (lease, error) {
+	inv, server := rules.inv, rules.server
+	held, err := s.connect(ctx, inv, server, client)
+	if err != nil || !held.Conn.second {
+		return held, err
+	}
+	first, _ := s.running(inv, server)
+	if first == nil || held.Conn.listing.Load().has(method, name) || !first.listing.Load().has(method, name) {
+		return held, nil
+	}
+	held.Release()
+	if held, err = s.acquire(ctx, s.keyOf(inv, server), inv, server, client); err != nil {
+		err = cannotConnect(server, nil, err)
+	}
+	return held, err
+}
+
 func (s *Session) acquire(ctx context.Context, k key, inv *inventory.Inventory, server *config.Server, client *wire.Client) (lease, error) {
 	r := s.runtime
 	defer func() {
@@ -188,7 +208,7 @@ func (s *Session) acquire(ctx context.Context, k key, inv *inventory.Inventory, 
 		if err := r.listers.await(ctx, server); err != nil {
 			return nil, err
 		}
-		return r.dial(ctx, dialing{inv: inv, server: server, client: client, session: s})
+		return r.dial(ctx, dialing{inv: inv, server: server, client: client, session: s, second: k.inputs != 0})
 	})
 }
 
@@ -199,6 +219,7 @@ type dialing struct {
 	client   *wire.Client
 	session  *Session
 	listOnly bool
+	second   bool
 }
 
 // dial starts a server, shakes hands and lists it.
@@ -214,7 +235,7 @@ func (r *Runtime) dial(ctx context.Context, d dialing) (*connection, error) {
 		return nil, &Error{Code: catalog.CodeInvalidArgument, Message: fmt.Sprintf("%s cannot start: %v", label(server), err), Hint: "correct its entry" + where(server), Cause: err}
 	}
 	c := &connection{
-		runtime: r, server: server, serial: r.dials.Add(1), began: time.Now(), inputs: inputsOf(d.client),
+		runtime: r, server: server, serial: r.dials.Add(1), began: time.Now(), inputs: inputsOf(d.client), second: d.second,
 		target: targetOf(d.inv, server), secrets: launch.Secrets, masker: redact.New(launch.Secrets...), lister: newLister(),
 	}
 	if c.release, err = r.takeProcess(d); err != nil {

@@ -35,6 +35,19 @@ func newListing(l index.Listing) *listing {
 	})}
 }
 
+// has reports whether the listing holds what a request names.
+func (l *listing) has(method, name string) bool {
+	switch method {
+	case "tools/call":
+		return slices.ContainsFunc(l.tools(), func(tool index.Tool) bool { return tool.Name == name })
+	case "prompts/get":
+		return slices.ContainsFunc(l.Prompts, func(raw wire.Raw) bool { return wire.Fields(raw).Text("name") == name })
+	case "resources/read":
+		return slices.ContainsFunc(l.Resources, func(raw wire.Raw) bool { return wire.Fields(raw).Text("uri") == name })
+	}
+	return false
+}
+
 // known is what the next connection need not find out again.
 func (l *listing) known() upstream.Known {
 	if l == nil {
