@@ -62,7 +62,6 @@ type connection struct {
 	serial   uint64
 	began    time.Time
 	inputs   inputs
-	second   bool // see key.inputs
 	target   oauth.Target
 	account  string
 	secrets  []string
@@ -145,8 +144,8 @@ func (c *connection) changedAccount() bool {
 }
 
 // connect leases the session's connection to an admitted server, starting it if
-// need be.
-func (s *Session) connect(ctx context.Context, inv *inventory.Inventory, server *config.Server, client *wire.Client) (lease, error) {
+// need be. serves, if set, reports whether a listing has what is to be asked for.
+func (s *Session) connect(ctx context.Context, inv *inventory.Inventory, server *config.Server, client *wire.Client, serves func(*listing) bool) (lease, error) {
 	k := s.keyOf(inv, server)
 	held, err := s.acquire(ctx, k, inv, server, client)
 	if err == nil && held.Conn.changedAccount() {
@@ -159,8 +158,13 @@ func (s *Session) connect(ctx context.Context, inv *inventory.Inventory, server 
 	}
 	if err == nil && client.IsModern() && !server.Shared && !held.Conn.Hello().IsModern() {
 		if k.inputs = inputsOf(client); k.inputs&^held.Conn.inputs != 0 {
-			held.Release()
+			spare := held
 			held, err = s.acquire(ctx, k, inv, server, client)
+			// Lists come from the first connection, so what only that one has is asked there.
+			if err == nil && serves != nil && !serves(held.Conn.listing.Load()) && serves(spare.Conn.listing.Load()) {
+				held, spare = spare, held
+			}
+			spare.Release()
 		}
 	}
 	if err != nil {
@@ -168,25 +172,6 @@ func (s *Session) connect(ctx context.Context, inv *inventory.Inventory, server 
 	}
 	if ctx.Err() == nil {
 		s.remember(server, func(known *acquaintance) { known.trouble = err })
-	}
-	return held, err
-}
-
-// connectFor is connect for a request about a named tool, prompt or resource.
-// Lists come from the first connection, so what only that one has is asked there.
-func (s *Session) connectFor(ctx context.Context, rules policy, client *wire.Client, method, name string) (lease, error) {
-	inv, server := rules.inv, rules.server
-	held, err := s.connect(ctx, inv, server, client)
-	if err != nil || !held.Conn.second {
-		return held, err
-	}
-	first, _ := s.running(inv, server)
-	if first == nil || held.Conn.listing.Load().has(method, name) || !first.listing.Load().has(method, name) {
-		return held, nil
-	}
-	held.Release()
-	if held, err = s.acquire(ctx, s.keyOf(inv, server), inv, server, client); err != nil {
-		err = cannotConnect(server, nil, err)
 	}
 	return held, err
 }
@@ -208,7 +193,7 @@ func (s *Session) acquire(ctx context.Context, k key, inv *inventory.Inventory, 
 		if err := r.listers.await(ctx, server); err != nil {
 			return nil, err
 		}
-		return r.dial(ctx, dialing{inv: inv, server: server, client: client, session: s, second: k.inputs != 0})
+		return r.dial(ctx, dialing{inv: inv, server: server, client: client, session: s})
 	})
 }
 
@@ -219,7 +204,6 @@ type dialing struct {
 	client   *wire.Client
 	session  *Session
 	listOnly bool
-	second   bool
 }
 
 // dial starts a server, shakes hands and lists it.
@@ -235,7 +219,7 @@ func (r *Runtime) dial(ctx context.Context, d dialing) (*connection, error) {
 		return nil, &Error{Code: catalog.CodeInvalidArgument, Message: fmt.Sprintf("%s cannot start: %v", label(server), err), Hint: "correct its entry" + where(server), Cause: err}
 	}
 	c := &connection{
-		runtime: r, server: server, serial: r.dials.Add(1), began: time.Now(), inputs: inputsOf(d.client), second: d.second,
+		runtime: r, server: server, serial: r.dials.Add(1), began: time.Now(), inputs: inputsOf(d.client),
 		target: targetOf(d.inv, server), secrets: launch.Secrets, masker: redact.New(launch.Secrets...), lister: newLister(),
 	}
 	if c.release, err = r.takeProcess(d); err != nil {

@@ -54,7 +54,7 @@ func (s *Session) listingOf(ctx context.Context, inv *inventory.Inventory, serve
 	}
 	switch {
 	case conn == nil && (freshness == Connected || dialling):
-		held, err := s.connect(ctx, inv, server, s.defaultClient())
+		held, err := s.connect(ctx, inv, server, s.defaultClient(), nil)
 		if err != nil {
 			return nil, err
 		}

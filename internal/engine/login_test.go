@@ -83,7 +83,7 @@ func TestOldConnectionDoesNotCacheAMembersListForEverybody(t *testing.T) {
 	}), config.Auth{Issuer: issuer.URL})
 	s := r.NewSession(SessionOptions{})
 	target := s.LoginTarget(server)
-	held, err := s.connect(t.Context(), r.Inventory(), server, s.defaultClient())
+	held, err := s.connect(t.Context(), r.Inventory(), server, s.defaultClient(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -170,13 +170,16 @@ func noSuchTool(server *config.Server, name string, offered []Tool) *Error {
 // deliver sends the request, and once more on a new connection when the old one
 // turns out to have ended without taking it.
 func (s *Session) deliver(ctx context.Context, rules policy, req *Request) (wire.Raw, error) {
-	name, _ := wire.Target(req.Method, req.Params)
+	serves := func(l *listing) bool {
+		name, _ := wire.Target(req.Method, req.Params)
+		return l.has(req.Method, name)
+	}
 	for retried := false; ; retried = true {
 		rules, err := s.renew(rules, req)
 		if err != nil {
 			return nil, err
 		}
-		lease, err := s.connectFor(ctx, rules, req.Client, req.Method, name)
+		lease, err := s.connect(ctx, rules.inv, rules.server, req.Client, serves)
 		if err != nil {
 			return nil, err
 		}

@@ -75,7 +75,7 @@ func (s *Session) subscribe(ctx context.Context, server *config.Server, uri stri
 	if _, err := s.decide(policyOf(inv, server, s.options.Serving), &Request{Method: "resources/subscribe"}); err != nil {
 		return nil, nil, err
 	}
-	held, err := s.connect(ctx, inv, server, s.defaultClient())
+	held, err := s.connect(ctx, inv, server, s.defaultClient(), nil)
 	if err != nil {
 		return nil, nil, err
 	}
